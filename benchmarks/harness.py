@@ -8,13 +8,17 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
 from pyspark.sql import DataFrame, SparkSession
+
+from sparksel.intake.model_rows import fetch_bytes
+from sparksel.pool import FittedMember
+from sparksel.predictor import fitted_members
 
 Result = TypeVar("Result")
 
@@ -112,3 +116,8 @@ def events(folder: Path, kind: str) -> list[dict[str, Any]]:
     return [
         json.loads(line) for line in lines if line.startswith(f'{{"Event":"SparkListener{kind}"')
     ]
+
+
+def fetch(models: Any, names: Sequence[str]) -> dict[str, FittedMember]:
+    """These members of a pool, on the driver."""
+    return fitted_members(fetch_bytes(models, names), trust=False)

@@ -12,8 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import sparksel
 from benchmarks import synthetic
-from benchmarks.harness import CORES, Bench, agree, faster, timed
-from sparksel.spark.models import fetch
+from benchmarks.harness import CORES, Bench, agree, faster, fetch, timed
 
 
 def predict(bench: Bench) -> Iterator[str]:
@@ -26,7 +25,7 @@ def predict(bench: Bench) -> Iterator[str]:
     # The peer's members are multi-output estimators, so each takes one product for all labels.
     features = np.array([row.features for row in past])
     truth = np.array([[label in row.labels for label in run.labels] for row in past], int)
-    members: dict[str, Any] = fetch(pool._own.models, pool.members, False)
+    members: dict[str, Any] = fetch(pool._own.models, pool.members)
     twins = {
         m: RidgeClassifier().fit(features[:, own.columns], truth) for m, own in members.items()
     }

@@ -28,11 +28,10 @@ from sklearn.svm import SVC, LinearSVC
 
 import sparksel
 from benchmarks import synthetic
-from benchmarks.harness import CORES, DATA, Bench, agree, at_most, faster, timed
+from benchmarks.harness import CORES, DATA, Bench, agree, at_most, faster, fetch, timed
 from sparksel import formats
 from sparksel.intake import arrow
 from sparksel.spark import passes
-from sparksel.spark.models import fetch
 
 
 class OrConstant(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -118,7 +117,7 @@ def _against_scikit_learn(
 ) -> str:  # fmt: skip
     ours, pool = _train(bench, rows, **settings)
     described = pool.layout.members[:timed_members]
-    members: list[Any] = list(fetch(pool.models, [m.name for m in described], False).values())
+    members: list[Any] = list(fetch(pool.models, [m.name for m in described]).values())
     with Parallel(CORES) as parallel:
         warm = Rows("", np.eye(20), np.eye(20, 2, dtype=bool), np.arange(20) == 19)
         parallel(delayed(_peer_member)(warm, estimator, slice(None), None) for _ in range(CORES))
@@ -180,7 +179,7 @@ def spark_ml(bench: Bench) -> Iterator[str]:
 
     rows = Rows.read("imdb", "imdb/Imdb.arff.bz2")
     ours, pool = _train(bench, rows, learner="logistic", members=1, subspace=1, folds=2)
-    [member] = fetch(pool.models, [pool.layout.members[0].name], False).values()
+    [member] = fetch(pool.models, [pool.layout.members[0].name]).values()
     features, truth = rows.features[~rows.test], rows.truth[~rows.test]
     labels = np.arange(0, truth.shape[1], 7)
     spans = zip(features.indptr, features.indptr[1:], truth[:, labels].tolist(), strict=False)

@@ -1,31 +1,24 @@
-"""One random split of MUSE's experiment: 100 voting chains, and a selection for each measure.
-
-The chains are fitted here by the function that a training task runs, and only their votes go to
-`sparksel.pack`. `sparksel.train` would keep them as floats, which on corel5k is 750 MB a split.
-"""
+"""One random split of MUSE's experiment: 100 voting chains, and a selection for each measure."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import coverage_error, label_ranking_loss
 
 import sparksel
 from reproduction.data import Rows, rows_of
-from reproduction.local import scores_by_member
 from reproduction.runs import CONF, remembered
 from sparksel.arrays import Bools, Floats
-from sparksel.config import recipe_of, resolve
-from sparksel.measures import Measure, Outcomes, Ties, measure
-from sparksel.selection.cutoff import shared_threshold_of_top
-from sparksel.settings import DECLARED
 
+SETS = ("hamming_loss", "example_f1")
+RANKINGS = ("precision_at_k", "coverage", "ranking_loss")
 MEASURES = ("hamming_loss", "precision_at_k", "example_f1", "coverage", "ranking_loss")
-TIES: tuple[Ties, ...] = ("order", "against")
-TASK_BYTES = 2**30
+"""In the paper's order."""
+TIES = ("order", "against")
 
 
 @dataclass(frozen=True)
@@ -46,46 +39,41 @@ def tasks(data: str, split: int) -> dict[str, Task]:
 
 
 def measured(rows: Rows, config: Path, seed: int) -> dict[str, Task]:
-    settings = resolve({"config": config, "seed": seed}, DECLARED)
-    recipe = recipe_of(settings)
-    alone = replace(recipe, pool="subspace", members=1, subspace=1, learner="linear-svm")
-    [margins] = (own.astype(np.float64) for _, own in scores_by_member(rows, alone, TASK_BYTES))
-    names = [member.name for member in recipe.layout(rows.labels).members]
-    votes = {names[at]: own > 0 for at, own in scores_by_member(rows, recipe, TASK_BYTES)}
-    pool = sparksel.pack(votes, rows.truth, split=rows.test, kind="vote", seed=seed)
-    votes = {name: own[rows.test] for name, own in votes.items()}
+    given: dict[str, Any] = {"train": (rows.features, rows.truth), "split": rows.test, "seed": seed}
+    chains = sparksel.train(**given, config=config)
+    runs = {name: sparksel.select(chains, config=config, measure=name) for name in MEASURES}
+    k = runs[MEASURES[0]].summary["conventions"]["k"]
+    svms = sparksel.train(**given, members=1, learner="linear-svm", subspace=1.0)
+    ranked = {ties: _as_they_are(svms, k=k, ties=ties)["full"]["test"] for ties in TIES}
 
-    def task(name: str) -> Task:
-        run = sparksel.select(pool, config=config, measure=name)
-        summary = run.summary
-        wanted = measure(name, summary["conventions"]["k"])
-        if wanted.ranks:
-            # A run reports one rule for ties, so its ensembles are ranked here under both.
-            drawn = np.random.default_rng(seed).choice(names, len(run.members), replace=False)
-            scores = {
-                "svm": margins[rows.test],
-                "full": _fused(votes, dict.fromkeys(names, 1.0)),
-                "random": _fused(votes, dict.fromkeys(drawn, 1.0)),
-                "selected": _fused(votes, next(iter(run.selection.values()))),
-            }
-            figures: dict[tuple[str, str], float] = {
-                (ties, who): _figure(replace(wanted, ties=ties), rows, own, 0)
-                for ties in TIES
-                for who, own in scores.items()
-            }
+    def task(name: str, run: sparksel.Run) -> Task:
+        summary, size = run.summary, len(run.members)
+        found = {("order", who): summary[who]["test"][name] for who in ("full", "random")}
+        found["order", "selected"] = summary["selected"]["test"][name]
+        if name in SETS:
+            tuned = sparksel.select(svms, measure=name).summary
+            found["order", "svm"] = tuned["selected"]["test"][name]
         else:
-            cut = shared_threshold_of_top(wanted, rows.truth[~rows.test], None, margins[~rows.test])
-            found = {who: summary[who]["test"][name] for who in ("full", "random", "selected")}
-            found["svm"] = _figure(wanted, rows, margins[rows.test], cut)
-            figures = {(ties, who): own for ties in TIES for who, own in found.items()}
-        return Task(len(run.members), figures, summary["trace"])
+            # A run reports under one rule for ties, and selecting again would double the time.
+            plain = _as_they_are(chains, k=k, ties="against", combine="vote", budget=size)
+            found |= {("against", who): plain[who]["test"][name] for who in ("full", "random")}
+            scores = run.decision_function(rows.features[rows.test])
+            found["against", "selected"] = ties_against(name, rows.truth[rows.test], scores, k)
+            found |= {(ties, "svm"): ranked[ties][name] for ties in TIES}
+        return Task(size, found, summary["trace"])
 
-    return {name: task(name) for name in MEASURES}
-
-
-def _fused(votes: Mapping[str, Bools], weights: Mapping[str, float]) -> Floats:
-    return np.asarray(sum(weight * votes[name] for name, weight in weights.items())).round(12)
+    return {name: task(name, run) for name, run in runs.items()}
 
 
-def _figure(wanted: Measure, rows: Rows, scores: Floats, cut: float) -> float:
-    return float(wanted.of_rows(Outcomes(rows.truth[rows.test], None, scores > cut, scores)).mean())
+def _as_they_are(pool: sparksel.Pool, **settings: Any) -> dict[str, Any]:
+    """The summary of the quickest selection, for the sake of its baselines."""
+    return sparksel.select(pool, method="standard", tune_thresholds=False, **settings).summary
+
+
+def ties_against(name: str, truth: Bools, scores: Floats, k: int) -> float:
+    """A ranking measure under sparksel's default rule, which is also scikit-learn's."""
+    if name == "ranking_loss":
+        return float(label_ranking_loss(truth, scores))
+    if name == "coverage":
+        return float((coverage_error(truth, scores) - truth.any(axis=1).mean()) / truth.shape[1])
+    return float(np.take_along_axis(truth, np.lexsort((truth, -scores))[:, :k], axis=1).mean())

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from reproduction.local import LocalTrial
 from reproduction.runs import Trial
 from reproduction.tables import short, spread, table
 from sparksel.arrays import Floats
@@ -76,9 +75,7 @@ def study(names: Sequence[str]) -> Iterator[str]:
 
 
 def trials(name: str) -> list[Trial]:
-    """On Spark, but for the later runs on Reuters, which are long enough without its fixed cost."""
-    kinds = [Trial, *[LocalTrial if name == "reuters" else Trial] * (RUNS - 1)]
-    return [kind(name, None, seed, f"hsm-{name}.toml") for seed, kind in enumerate(kinds)]
+    return [Trial(name, None, seed, f"hsm-{name}.toml") for seed in range(RUNS)]
 
 
 def _figures(name: str, combine: str, row: str, column: str) -> Floats:

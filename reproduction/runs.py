@@ -49,11 +49,6 @@ class Trial:
     settings: dict[str, Any] = field(default_factory=dict)
     """Of the pool, beside those of the file."""
 
-    def train(self) -> None:
-        """The only step that needs Spark."""
-        if not _place("pools", self._key()).exists():
-            self.pool()
-
     def pool(self) -> sparksel.Pool:
         return remembered("pools", self._key(), self._trained)
 
@@ -73,10 +68,6 @@ class Trial:
         return self, self._file and self._file.read_text()
 
     def _trained(self) -> sparksel.Pool:
-        from pyspark.sql import SparkSession
-
         rows = rows_of(self.data, self.split)
-        given = {"split": "test", "label_names": rows.labels, "seed": self.seed, **self.settings}
-        pool = sparksel.train(rows.frame(), config=self._file, format="parquet", **given).collect()
-        SparkSession.active().catalog.clearCache()
-        return pool
+        given = {"split": rows.test, "label_names": rows.labels, "seed": self.seed, **self.settings}
+        return sparksel.train((rows.features, rows.truth), config=self._file, **given)

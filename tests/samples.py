@@ -44,6 +44,12 @@ def examples(rows=300, seed=0):
     return {"id": list(range(rows)), "features": features.tolist(), "labels": names_of(truth)}
 
 
+def arrays(rows=300):
+    """The same rows as the pair (features, truth)."""
+    columns = examples(rows)
+    return np.array(columns["features"]), flags_of(columns["labels"])
+
+
 def predictions(rows=200, seed=0):
     """Truth, and rows × members × labels probabilities. Member m<j> is the best for label j."""
     random = np.random.default_rng(seed)

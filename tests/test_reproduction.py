@@ -6,29 +6,19 @@ from scipy import stats
 
 import sparksel
 from reproduction import chains
-from reproduction.data import Rows
 from reproduction.muse import Row
 from tests.pool.rows import make_rows
 
 
-@pytest.mark.parametrize("ties", chains.TIES)
-def test_the_study_ranks_an_ensemble_as_the_run_that_selected_it_does(ties, tmp_path, monkeypatch):
-    config = tmp_path / "muse.toml"
-    config.write_text(
-        f'pool = "chains"\nmembers = 4\nlearner = "ridge"\n'
-        f'method = "muse"\nmeasure = "coverage"\ncombine = "vote"\nties = "{ties}"'
-    )
-    runs, select = [], sparksel.select
-    monkeypatch.setattr(
-        sparksel, "select", lambda *a, **k: runs.append(select(*a, **k)) or runs[-1]
-    )
-    monkeypatch.setattr(chains, "MEASURES", ["ranking_loss"])
-    made = make_rows()
-    rows = Rows(made.features, made.truth, tuple("abcd"), np.arange(90) % 3 == 0)
-    figures = chains.measured(rows, config, seed=1)["ranking_loss"].figures
-    for who in ("selected", "full"):
-        assert figures[ties, who] == pytest.approx(runs[0].summary[who]["test"]["ranking_loss"])
-        assert figures["against", who] > figures["order", who]
+@pytest.mark.parametrize("name", chains.RANKINGS)
+def test_the_study_counts_ties_against_an_ensemble_as_a_run_does(name):
+    made, test = make_rows(), np.arange(90) % 3 == 0
+    given = {"pool": "chains", "members": 6, "learner": "ridge", "combine": "vote", "split": test}
+    run = sparksel.run((made.features, made.truth), method="muse", measure=name, budget=5, **given)
+    scores, summary = run.decision_function(made.features[test]), run.summary
+    assert len(np.unique(scores)) < scores.size / 2
+    figure = chains.ties_against(name, made.truth[test], scores, summary["conventions"]["k"])
+    assert figure == pytest.approx(summary["selected"]["test"][name])
 
 
 @pytest.mark.parametrize(("name", "lower"), [("coverage", "win"), ("example_f1", "loss")])

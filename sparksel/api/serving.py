@@ -19,6 +19,7 @@ from sparksel.failures import translated
 from sparksel.intake import numpy_input
 from sparksel.intake.arrow import Batch
 from sparksel.intake.facts import Facts
+from sparksel.intake.model_rows import as_rows, fetch_bytes
 from sparksel.places import by_member
 from sparksel.predictor import Predictor, fitted_members, pruned_members
 from sparksel.settings import Settings
@@ -72,7 +73,6 @@ class Server:
         ensemble, spec = self.own.ensemble, self.own.features
         spark = calls.spark_for(own, [self.models, data])
         from sparksel.spark import serving
-        from sparksel.spark.models import as_rows
 
         with translated():
             if spec is None:
@@ -106,8 +106,6 @@ class Server:
         own = replace(self.own, reading=reading)
         if self.models is None:
             return own
-        from sparksel.spark.models import fetch_bytes
-
         self._require_trust(self.trusted)
         with translated():
             whole = fetch_bytes(self.models, own.ensemble.members)

@@ -16,7 +16,7 @@ from sparksel.api.runs import Run
 from sparksel.config import recipe_of, resolve
 from sparksel.errors import InputError
 from sparksel.failures import translated
-from sparksel.intake import members, numpy_input
+from sparksel.intake import array_examples, array_training, array_truth, members, numpy_input
 from sparksel.intake.estimate import Estimate
 from sparksel.places import Place
 from sparksel.settings import DECLARED, Settings
@@ -30,12 +30,16 @@ if TYPE_CHECKING:
 
 @translated()
 def train(train: Any = None, test: Any = None, *, work: Any = None, **settings: Any) -> Pool:
-    """Train a pool on a DataFrame, path or table, to select from any number of times.
+    """Train a pool, to select from any number of times.
 
-    The pool is cached by Spark, or held in the folder or catalog.schema `work` if that is given.
+    The rows are a DataFrame, a path or a table. Spark caches that pool, or holds it in the folder
+    or catalog.schema `work`. Arrays, as the pair (features, truth), are trained on without Spark.
     """
+    per_row = _per_row(array_examples.holds_arrays(train), settings)
     own = resolve(settings, (*calls.TRAIN, "format", "train", "test"))
-    data = [calls.required("train", train, own.train), calls.given(test, own.test)]
+    data = _examples(train, test, own)
+    if array_examples.holds_arrays(train):
+        return Pool(array_training.train(train, data[1], per_row, recipe_of(own), own))
     return _pool(functools.partial(_trainer, data, own), data, work, own)
 
 
@@ -46,7 +50,7 @@ def pack(predictions: Any = None, truth: Any = None, *, work: Any = None, **sett
     `predictions` is tables or NumPy arrays, or fitted scikit-learn estimators; with those,
     `truth` has features too.
     """
-    per_row = _per_row(predictions, settings)
+    per_row = _per_row(numpy_input.holds_arrays(predictions), settings)
     own = resolve(settings, (*calls.PACK, "format", "predictions", "truth"))
     data = _own_data(predictions, truth, own)
     if numpy_input.holds_arrays(predictions):
@@ -67,15 +71,19 @@ def select(pool: Pool, *, out: Any = None, **settings: Any) -> Run:
 @translated()
 def run(train: Any = None, test: Any = None, *, out: Any = None, **settings: Any) -> Run:
     """Train a pool and select from it. With `out`, a retry resumes where the run stopped."""
+    per_row = _per_row(array_examples.holds_arrays(train), settings)
     own = resolve(settings, (*calls.TRAIN, *calls.SELECT, *calls.STORE, "train", "test", "out"))
-    data = [calls.required("train", train, own.train), calls.given(test, own.test)]
-    return _whole(functools.partial(_trainer, data, own), data, calls.given(out, own.out), own)
+    data, out = _examples(train, test, own), calls.given(out, own.out)
+    if array_examples.holds_arrays(train):
+        pool = array_training.train(train, data[1], per_row, recipe_of(own), own)
+        return _select(Pool(pool), out, own)
+    return _whole(functools.partial(_trainer, data, own), data, out, own)
 
 
 @translated()
 def prune(predictions: Any = None, truth: Any = None, *, out: Any = None, **settings: Any) -> Run:
     """Select from your own members: `pack` and `select` in one, resumable like `run`."""
-    per_row = _per_row(predictions, settings)
+    per_row = _per_row(numpy_input.holds_arrays(predictions), settings)
     accepted = (*calls.PACK, *calls.SELECT, *calls.STORE, "predictions", "truth", "out")
     own = resolve(settings, accepted)
     data, out = _own_data(predictions, truth, own), calls.given(out, own.out)
@@ -96,7 +104,8 @@ def estimate(**settings: Any) -> Estimate:
     train, test, predictions, truth = (calls.given(v, getattr(own, k)) for k, v in data.items())
     if (train is None) == (predictions is None) and data["train"] is data["predictions"] is None:
         raise InputError("An estimate needs the setting train or predictions, and not both.")
-    if numpy_input.holds_arrays(predictions) or calls.holds_estimators(predictions):
+    arrays = numpy_input.holds_arrays(predictions) or array_examples.holds_arrays(train)
+    if arrays or calls.holds_estimators(predictions):
         raise InputError("An estimate needs tables, not arrays or estimators.")
     if data["predictions"] is None and train is not None:
         return _trainer([train, test], own, calls.spark_for(own, [train, test])).estimate()
@@ -106,14 +115,23 @@ def estimate(**settings: Any) -> Estimate:
     return OwnPredictions.open(spark, predictions, truth, own).estimate()
 
 
-def _per_row(predictions: Any, settings: dict[str, Any]) -> dict[str, Any]:
+def _per_row(arrays: bool, settings: dict[str, Any]) -> dict[str, Any]:
     """Take out the arguments that, beside arrays, are arrays and not settings."""
-    names = numpy_input.PER_ROW if numpy_input.holds_arrays(predictions) else ()
-    for name in ("where", "split_at", "id") if names else ():
+    names = array_truth.PER_ROW if arrays else ()
+    for name in ("where", "split_at", "id", "features", "labels") if names else ():
         if settings.get(name) is not None:
             raise InputError(f"The setting {name} = {settings[name]!r} is for tables, not arrays.")
     taken = {name: settings.pop(name, None) for name in names}
     return {name: values for name, values in taken.items() if values is not None}
+
+
+def _examples(train: Any, test: Any, settings: Settings) -> list[Any]:
+    train, test = calls.required("train", train, settings.train), calls.given(test, settings.test)
+    if array_examples.holds_arrays(test) and not array_examples.holds_arrays(train):
+        raise InputError(
+            "test is arrays but train is not; give both as tables, or both as (features, truth)."
+        )
+    return [train, test]
 
 
 def _own_data(predictions: Any, truth: Any, settings: Settings) -> list[Any]:

@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
 from sparksel.arrays import Bools, Matrix
 from sparksel.errors import InputError
-from sparksel.intake import arrow
+from sparksel.intake import arrow, examples
 from sparksel.intake.features import FeatureSpec
 from sparksel.intake.findings import listed
 
@@ -54,17 +53,10 @@ class Dataset:
 
     def table(self) -> Any:
         """An Arrow table of `features`, `labels` and, if any label is not known, `reviewed`."""
-        rows, width = self.features.shape
-        if sparse.issparse(self.features):
-            sizes = np.diff(self.features.indptr)
-            parts = {
-                "size": pa.array(np.full(rows, width, dtype=np.int32)),
-                "indices": arrow.list_column(sizes, pa.array(self.features.indices, pa.int32())),
-                "values": arrow.list_column(sizes, pa.array(self.features.data, pa.float64())),
-            }
-            features = pa.StructArray.from_arrays(list(parts.values()), list(parts))
-        else:
-            features = arrow.list_column(np.full(rows, width), pa.array(self.features.ravel()))
+        parts = examples.feature_columns(self.features)
+        features = parts["values"]
+        if "indices" in parts:
+            features = pa.StructArray.from_arrays(parts.values(), ["size", "indices", "values"])
         columns = {"features": features, "labels": arrow.named(self.truth, self.labels)}
         if self.known is not None:
             columns["reviewed"] = arrow.named(self.known, self.labels)

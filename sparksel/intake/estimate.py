@@ -9,6 +9,8 @@ from sparksel.intake.packed import Encoding
 
 MOST_MODELS = 2_000_000
 """The driver holds counts and thresholds for every model."""
+MOST_IN_PROCESS = 2**31 - 1
+"""The bytes that one Arrow column can hold."""
 _BYTES_BESIDE_THE_SCORES = 25
 
 
@@ -53,6 +55,14 @@ def require_room(models: int, labels: int, task_bytes: int, settings: str) -> No
         raise InputError(
             f"A block of one row with {models:,} models needs a task of {_size(needed)}, but the "
             f"setting task_memory_mb is {task_bytes // 2**20}; raise it, or change {settings}."
+        )
+
+
+def require_room_in_process(size: int) -> None:
+    if size > MOST_IN_PROCESS:
+        raise InputError(
+            f"A pool from these arrays would take {_size(size)}, but the limit in one process is "
+            f"{_size(MOST_IN_PROCESS)}; give a DataFrame, which Spark holds in parts."
         )
 
 

@@ -12,9 +12,9 @@ from scipy import sparse
 
 from sparksel.arrays import Ints, Matrix
 from sparksel.errors import InputError
-from sparksel.hashing import scramble
+from sparksel.hashing import keys_of, scramble
 from sparksel.intake import arrow, features
-from sparksel.intake.arrow import Batch
+from sparksel.intake.arrow import Array, Batch
 from sparksel.intake.features import FeatureSpec, Totals
 from sparksel.intake.findings import Findings, listed
 from sparksel.intake.packed import (
@@ -25,9 +25,9 @@ from sparksel.intake.packed import (
     row_name,
     sound_rows,
     truth_columns,
+    truth_of,
 )
-
-__all__ = ["EXAMPLES", "FeatureSpec", "Survey", "matrix", "pack", "scorable", "survey"]
+from sparksel.pool import Chunk
 
 EXAMPLES = pa.schema([*HEAD, *FEATURES])
 SPARSE_BELOW = 0.25
@@ -154,6 +154,32 @@ def matrix(rows: Batch, width: int, is_sparse: bool) -> Matrix:
     held.eliminate_zeros()
     held.sum_duplicates()
     return held if is_sparse else held.toarray()
+
+
+def feature_columns(given: Matrix) -> dict[str, Array]:
+    """The inverse of `matrix`."""
+    rows, width = given.shape
+    widths = pa.array(np.full(rows, width, dtype=np.int32))
+    if not sparse.issparse(given):
+        values = arrow.list_column(np.full(rows, width), pa.array(given.ravel(), pa.float64()))
+        return {"width": widths, "values": values}
+    given = sparse.csr_matrix(given, dtype=np.float64)
+    sizes = np.diff(given.indptr)
+    indices = arrow.list_column(sizes, pa.array(given.indices, pa.int32()))
+    values = arrow.list_column(sizes, pa.array(given.data))
+    return {"width": widths, "indices": indices, "values": values}
+
+
+def chunk(rows: Batch, spec: FeatureSpec, labels: int, seed: int) -> Chunk:
+    """EXAMPLES as a learner takes them."""
+    keys, group_ids = (arrow.numbers(rows.column(name)) for name in ("key", "group_id"))
+    own = matrix(rows, spec.width, spec.is_sparse)
+    return Chunk(keys, keys_of(group_ids, seed), own, *truth_of(rows, labels))
+
+
+def key_order(rows: Batch) -> Ints:
+    """Solvers feel the order of the rows, so it is one that the input's order has no part in."""
+    return np.lexsort([arrow.numbers(rows.column(name)) for name in ("group_id", "key")])
 
 
 def scorable(rows: Batch, spec: FeatureSpec) -> Batch:

@@ -9,24 +9,21 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
 
-from sparksel.arrays import Bools, Floats
+from sparksel.arrays import Bools, Floats, Ints
 from sparksel.blocks import Layout, LocalBlocks, Sparse
 from sparksel.ensemble import Ensemble
 from sparksel.errors import InputError
-from sparksel.intake import arrow, members
+from sparksel.intake import array_truth, arrow, members
 from sparksel.intake.arrow import Batch
-from sparksel.intake.facts import OUT_OF_SAMPLE, Census, Facts, fingerprint, split_in_words
+from sparksel.intake.estimate import predictions_bytes, require_room_in_process
+from sparksel.intake.facts import OUT_OF_SAMPLE, Census, Facts, fingerprint
 from sparksel.intake.findings import Findings, listed
 from sparksel.intake.members import Sighting
 from sparksel.intake.packed import Roles, absent_scores, block_of
 from sparksel.intake.pairing import Packer, encoding_for
 from sparksel.intake.pieces import PIECES, Assembler
 from sparksel.settings import SHAPE_THE_POOL, Settings
-
-PER_ROW = ("group", "split", "reviewed")
-"""With arrays, these settings are arrays too, not names of columns."""
 
 
 @dataclass(frozen=True)
@@ -43,9 +40,15 @@ class ArrayPool:
         """The rows to select on, and the rows to test on."""
         whole = block_of(self.rows, self.layout, self.facts.encoding, self.facts.settings["seed"])
         test = arrow.numbers(self.rows.column("test"))
-        rows, held_out = (whole.take(np.flatnonzero(side)) for side in (~test, test))
+        rows, held_out = (whole.take(_places(side)) for side in (~test, test))
         size = settings.task_bytes
         return LocalBlocks(self.layout, rows, size), LocalBlocks(self.layout, held_out, size)
+
+
+def _places(side: Bools) -> Ints | slice:
+    """A slice if it can be one, which takes no copy."""
+    at = np.flatnonzero(side)
+    return slice(at[0], at[-1] + 1) if at[-1] - at[0] < len(at) else at
 
 
 def holds_arrays(predictions: Any) -> bool:
@@ -58,7 +61,7 @@ def holds_arrays(predictions: Any) -> bool:
 
 def pack(predictions: Any, truth: Any, per_row: Mapping[str, Any], settings: Settings) -> ArrayPool:
     """A row's id is its number."""
-    truth = _flags("truth", truth)
+    truth = array_truth.flags("truth", truth)
     labels = members.numbered(truth.shape[1], settings.label_names, "label_names")
     settings = replace(settings, label_names=labels)
     scores = _by_member(predictions, settings.member_names, len(truth))
@@ -66,15 +69,15 @@ def pack(predictions: Any, truth: Any, per_row: Mapping[str, Any], settings: Set
     members.refuse_strangers(seen, settings)
     layout = members.layout_of(seen, labels, settings)
     assembler, encoding = Assembler.of(layout, seen, settings, True), encoding_for(layout, 1)
+    require_room_in_process(predictions_bytes(len(truth), len(labels), layout.models, encoding))
     packer = Packer(
         assembler, encoding, Roles(settings.seed, settings.holdout), settings.task_bytes
     )
-    *batches, report = packer(_pieces(scores, _truth_columns(truth, per_row, settings)))
+    *batches, report = packer(_pieces(scores, array_truth.columns(truth, per_row, settings)))
     findings = Findings.from_json(report.column("findings").to_pylist())
     notes = findings.notes(settings.bad_rows == "skip") + members.notes_on(layout, seen, settings)
     census = sum((Census.of(batch, len(labels)) for batch in batches), Census())
-    given = {name: f"the array {name}" for name in ("group", "split") if name in per_row}
-    split = split_in_words(replace(settings, group=given.get("group"), split=given.get("split")))
+    split = array_truth.split_of(per_row, settings)
     census.require_both_sides(split, notes)
     rows = arrow.joined(batches)
     content = hashlib.blake2b(rows.serialize()).hexdigest()
@@ -119,40 +122,6 @@ def _by_member(predictions: Any, names: Sequence[str], rows: int | None) -> dict
                 "One array of all members is rows × members × labels."
             )
     return {name: own[:, None] if own.ndim == 1 else own for name, own in scores.items()}
-
-
-def _flags(what: str, values: Any, shape: tuple[int, ...] | None = None) -> Bools:
-    values = values.toarray() if sparse.issparse(values) else np.asarray(values)
-    if values.ndim != 2 or values.shape != (shape or values.shape) or not values.size:
-        raise InputError(f"{what} has the shape {values.shape}, but must be rows × labels.")
-    if len(wrong := np.argwhere((values != 0) & (values != 1))):
-        row, label = wrong[0]
-        raise InputError(f"{what}[{row}, {label}] is {values[row, label]}, but must be 0 or 1.")
-    return np.asarray(values == 1)
-
-
-def _truth_columns(truth: Bools, per_row: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
-    columns = {"labels": arrow.named(truth, settings.label_names)}
-    if "reviewed" in per_row:
-        reviewed = _flags("reviewed", per_row["reviewed"], truth.shape)
-        columns["reviewed"] = arrow.named(reviewed, settings.label_names)
-    given = {name: np.asarray(per_row[name]) for name in ("group", "split") if name in per_row}
-    for name, values in given.items():
-        if values.shape != (len(truth),):
-            raise InputError(
-                f"{name} has the shape {values.shape}, but there are {len(truth)} rows."
-            )
-    if "group" in given:
-        columns["group"] = given["group"].astype(str)
-    if "split" in given:
-        split = given["split"]
-        if split.dtype != bool and (wrong := set(split.tolist()) - {"train", "test"}):
-            raise InputError(f"split holds {wrong.pop()!r}, but must be train, test or booleans.")
-        columns["test"] = split if split.dtype == bool else split == "test"
-        if "group" in given:
-            trained = columns["group"][~columns["test"]]
-            columns["leaks"] = columns["test"] & np.isin(columns["group"], trained)
-    return columns
 
 
 def _pieces(scores: Mapping[str, Floats], truth: Mapping[str, Any]) -> Iterator[Batch]:

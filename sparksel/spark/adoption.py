@@ -18,12 +18,13 @@ from sparksel.errors import InputError
 from sparksel.intake import arrow, members
 from sparksel.intake.estimate import require_room
 from sparksel.intake.facts import OUT_OF_SAMPLE
+from sparksel.intake.model_rows import MODELS, model_rows
 from sparksel.intake.packed import PACKED
 from sparksel.pool import adopt, dumps
 from sparksel.settings import MemberSettings
 from sparksel.spark import passes
 from sparksel.spark.examples import Examples
-from sparksel.spark.models import MODELS, Scorer, model_rows
+from sparksel.spark.models import Scorer
 from sparksel.spark.pools import Hold, TablePool
 
 log = logging.getLogger(__name__)
@@ -56,8 +57,8 @@ class Adopter:
             name: settings.member_settings.get(name, MemberSettings()) for name in self.estimators
         }
         named = [label for member in own.values() for label in member.labels]
-        seen = self.examples.survey(snapshot, content, named)
-        rows, labels, facts = seen.rows, seen.labels, seen.facts
+        seen, rows = self.examples.survey(snapshot, content, named)
+        labels, facts = seen.labels, seen.facts
         outputs = self.examples.declared_labels or self.examples.in_binarizer_order(labels)
         place = {label: at for at, label in enumerate(labels)}
         described, fitted, parts = [], [], []

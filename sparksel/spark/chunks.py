@@ -12,11 +12,11 @@ from pyspark.sql import DataFrame
 from sparksel.blocks import rows_per_block
 from sparksel.intake import arrow
 from sparksel.intake.arrow import Batch
+from sparksel.intake.model_rows import MODELS, model_rows
 from sparksel.intake.packed import HEAD, PACKED
 from sparksel.pool import Chunk, Folded, dumps
 from sparksel.spark import passes
 from sparksel.spark.fitting import Fitter
-from sparksel.spark.models import MODELS, model_rows
 
 Result = TypeVar("Result")
 

@@ -6,42 +6,27 @@ import functools
 import logging
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.types import StringType
 
-from sparksel.arrays import Ints
 from sparksel.errors import InputError
 from sparksel.intake import examples
 from sparksel.intake.arrow import Batch
 from sparksel.intake.examples import EXAMPLES, Survey
-from sparksel.intake.facts import Census, Facts, fingerprint, split_in_words
+from sparksel.intake.facts import split_in_words
 from sparksel.intake.features import FeatureSpec
-from sparksel.intake.members import in_order
 from sparksel.intake.packed import Roles
-from sparksel.pool import Shape
-from sparksel.settings import SHAPE_THE_POOL, Settings
+from sparksel.intake.surveyed import Origin, Surveyed
+from sparksel.settings import Settings
 from sparksel.spark import columns, features, passes, truth
 from sparksel.spark.source import Source
 from sparksel.spark.sources import filtered, open_source
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Surveyed:
-    rows: DataFrame
-    """The usable ones, as EXAMPLES."""
-    labels: tuple[str, ...]
-    features: FeatureSpec
-    facts: Facts
-    shape: Shape
-    support: Ints
-    """Each label's true training rows."""
 
 
 @dataclass(frozen=True)
@@ -87,56 +72,23 @@ class Examples:
 
     def survey(
         self, snapshot: DataFrame, content: str, more_labels: Sequence[str] = ()
-    ) -> Surveyed:
+    ) -> tuple[Surveyed, DataFrame]:
+        """With the usable rows, as EXAMPLES."""
         log.info("Checking the rows")
-        settings, unmeasured = self.settings, self.spec
+        settings, spec, (first, *test) = self.settings, self.spec, self.sources
         roles = Roles(settings.seed, settings.holdout)
 
         def surveys(batches: Iterable[Batch]) -> Iterator[Survey]:
-            return (examples.survey(rows, unmeasured, roles) for rows in batches)
+            return (examples.survey(rows, spec, roles) for rows in batches)
 
-        seen = passes.reduce(snapshot, surveys, Survey.absorb) or Survey()
-        notes = seen.findings.notes(settings.bad_rows == "skip")
-        if not seen.widths:
-            raise InputError(" ".join([no_rows(self.sources[0], settings), *notes]))
-        spec, labels = seen.measured(unmeasured), self._labels(seen, more_labels)
-        partly = sum(rows for reviewed, rows in seen.reviewed.items() if reviewed < len(labels))
-        census = Census(seen.sides[False], seen.sides[True], seen.support.total(), partly)
-        split = split_in_words(settings, self.sources[1].name if self.sources[1:] else None)
-        census.require_both_sides(split, notes)
-        notes += seen.notes_on_labels(labels) + features.notes(self.sources[0], spec, settings)
-        if seen.gaps:
-            notes.append(f"Missing features that took the training rows' mean: {seen.gaps:,}.")
-        facts = Facts(
-            fingerprint(content, settings),
-            settings.values(SHAPE_THE_POOL),
-            census,
-            split,
-            notes,
-            features=spec,
-            inputs=self.inputs,
-        )
-
-        def packed(batches: Iterable[Batch]) -> Iterator[Batch]:
-            return filter(len, (examples.pack(rows, spec, labels, roles) for rows in batches))
-
-        size = (census.selection_rows, spec.width, len(labels), seen.non_zeros)
-        shape = Shape(*size, spec.is_sparse, all_reviewed=not partly)
-        support = np.array([seen.support[label] for label in labels])
-        return Surveyed(
-            passes.mapped(snapshot, packed, EXAMPLES), labels, spec, facts, shape, support
-        )
-
-    def _labels(self, seen: Survey, more: Sequence[str]) -> tuple[str, ...]:
-        labels = in_order({*seen.labels, *self.declared_labels, *more})
-        if not labels:
-            raise InputError(f"No row of {self.sources[0].name} has any label.")
-        return labels
-
-
-def no_rows(source: Source, settings: Settings) -> str:
-    where = "" if settings.where is None else f" where {settings.where}"
-    return f"{source.name} is empty: it has no usable rows{where}."
+        split = split_in_words(settings, test[0].name if test else None)
+        origin = Origin(first.name, spec, [*self.declared_labels, *more_labels], split, content)
+        found = passes.reduce(snapshot, surveys, Survey.absorb) or Survey()
+        seen = Surveyed.of(found, origin, settings)
+        notes = [*seen.facts.notes, *features.notes(first, seen.features, settings)]
+        pack = functools.partial(examples.pack, spec=seen.features, labels=seen.labels, roles=roles)
+        rows = passes.mapped(snapshot, lambda batches: filter(len, map(pack, batches)), EXAMPLES)
+        return replace(seen, facts=replace(seen.facts, notes=notes, inputs=self.inputs)), rows
 
 
 def _alike_in(sources: Sequence[Source], settings: Settings) -> list[str]:

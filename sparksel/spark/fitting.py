@@ -16,10 +16,10 @@ from sparksel.hashing import KEY_RANGE, keys_of
 from sparksel.intake import arrow, examples
 from sparksel.intake.arrow import Batch
 from sparksel.intake.features import FeatureSpec
+from sparksel.intake.model_rows import MODELS, model_rows
 from sparksel.intake.packed import HEAD, PACKED, truth_of
 from sparksel.pool import Chunk, Recipe, dumps, fit_members, sample_chances
 from sparksel.spark import passes
-from sparksel.spark.models import MODELS, model_rows
 from sparksel.spark.pools import Hold
 
 TRAINED = pa.schema([*MODELS, pa.field("block", pa.int32())])
@@ -38,10 +38,7 @@ class Fitter:
     task_bytes: int
 
     def chunk(self, rows: Batch) -> Chunk:
-        keys, group_ids = (arrow.numbers(rows.column(name)) for name in ("key", "group_id"))
-        features = examples.matrix(rows, self.features.width, self.features.is_sparse)
-        truth, reviewed = truth_of(rows, len(self.layout.labels))
-        return Chunk(keys, keys_of(group_ids, self.recipe.seed), features, truth, reviewed)
+        return examples.chunk(rows, self.features, len(self.layout.labels), self.recipe.seed)
 
     def in_tasks(
         self, rows: DataFrame, count: int, cores: int, hold: Hold
@@ -90,8 +87,8 @@ class Fitter:
         return ids, int(sizes[fit].sum())
 
     def _fit(self, members: list[int], rows: Batch) -> Iterator[Batch]:
-        # Solvers feel the order of the rows, and every task must cut the same blocks.
-        order = np.lexsort([arrow.numbers(rows.column(name)) for name in ("group_id", "key")])
+        # In this order, every task cuts the same blocks.
+        order = examples.key_order(rows)
         head, own = rows.select(HEAD.names).take(order), self.chunk(rows).take(order)
         step = rows_per_block(self.layout, self.task_bytes)
         blocks = list(enumerate(range(0, len(head), step)))

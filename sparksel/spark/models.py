@@ -1,14 +1,13 @@
-"""Fitted members as table rows, and how rows of features meet them."""
+"""How rows of features meet the fitted members in a table."""
 
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 from pyspark.sql.types import BinaryType, StructField, StructType
@@ -17,23 +16,13 @@ from sparksel.blocks import Layout, rows_per_block
 from sparksel.intake import arrow, examples
 from sparksel.intake.arrow import Batch
 from sparksel.intake.features import FeatureSpec
-from sparksel.pool import FittedMember, dumps, loads
-from sparksel.predictor import Wanted, batched, fitted_members, labels_by_member, scores_of
+from sparksel.intake.model_rows import MODELS, model_rows, refuse_gone
+from sparksel.pool import dumps, loads
+from sparksel.predictor import Wanted, batched, labels_by_member, scores_of
 from sparksel.spark import passes
 
-MODELS = pa.schema(
-    {"member": pa.string(), "part": pa.int32(), "bytes": pa.int64(), "data": pa.binary()}
-)
-"""`bytes` is the size of the whole member, whose `data` is cut into parts."""
-PART_BYTES = 4 * 2**20
 CLOSURE_BYTES = 32 * 2**20
 """Larger sets of members travel as rows: Spark Connect caps a message at 128 MiB."""
-
-
-def model_rows(name: str, data: bytes) -> Iterator[dict[str, list[object]]]:
-    for part, start in enumerate(range(0, len(data), PART_BYTES)):
-        piece = data[start : start + PART_BYTES]
-        yield {"member": [name], "part": [part], "bytes": [len(data)], "data": [piece]}
 
 
 def pruned(models: DataFrame, kept: Layout, trust: bool) -> DataFrame:
@@ -48,33 +37,6 @@ def pruned(models: DataFrame, kept: Layout, trust: bool) -> DataFrame:
     needed = models.where(sql.col("member").isin(*labels)).select(*MODELS.names)
     in_order = needed.repartition("member").sortWithinPartitions("member", "part")
     return passes.mapped(in_order, prune, MODELS)
-
-
-def fetch(models: DataFrame | Batch, names: Sequence[str], trust: bool) -> dict[str, FittedMember]:
-    """These members, on the driver."""
-    return fitted_members(fetch_bytes(models, names), trust)
-
-
-def as_rows(stored: Mapping[str, bytes]) -> Batch:
-    rows = (row for name, data in stored.items() for row in model_rows(name, data))
-    return arrow.joined([arrow.filled(MODELS, row) for row in rows])
-
-
-def fetch_bytes(models: DataFrame | Batch, names: Sequence[str]) -> dict[str, bytes]:
-    if isinstance(models, pa.RecordBatch):
-        rows = models.filter(arrow.places(models.column("member"), names) >= 0).to_pylist()
-    else:
-        rows = models.where(sql.col("member").isin(*names)).collect()
-    parts: dict[str, list[bytes]] = {name: [] for name in names}
-    for row in sorted(rows, key=lambda row: row["part"]):
-        parts[row["member"]].append(bytes(row["data"]))
-    _refuse_gone({name for name, own in parts.items() if not own})
-    return {name: b"".join(own) for name, own in parts.items()}
-
-
-def _refuse_gone(names: Collection[str]) -> None:
-    if names:
-        raise RuntimeError(f"The models of {min(names)} are gone; was the run cleaned up?")
 
 
 @dataclass(frozen=True)
@@ -103,7 +65,7 @@ class Scorer:
         small = sql.col("bytes") <= min(CLOSURE_BYTES, self.task_bytes // 4) // len(names)
         found = needed.withColumn("data", sql.when(small, sql.col("data"))).collect()
         sizes = {row["member"]: row["bytes"] for row in found}
-        _refuse_gone(names - sizes.keys())
+        refuse_gone(names - sizes.keys())
         scored = (_as_it_is, StructType([*rows.schema, StructField("scores", BinaryType())]))
         if all(row["data"] is not None for row in found):
             parts = {(row["member"], row["part"]): bytes(row["data"]) for row in found}

@@ -20,9 +20,9 @@ from sparksel.intake.members import Sighting
 from sparksel.intake.packed import PACKED, Encoding, Roles
 from sparksel.intake.pairing import Packer, encoding_for
 from sparksel.intake.pieces import Assembler
+from sparksel.intake.surveyed import no_rows
 from sparksel.settings import SHAPE_THE_POOL, Settings
 from sparksel.spark import forms, passes
-from sparksel.spark.examples import no_rows
 from sparksel.spark.pools import Hold, TablePool, census_of
 from sparksel.spark.source import Source
 from sparksel.spark.sources import filtered, open_source
@@ -92,7 +92,7 @@ class OwnPredictions:
     def _plan(self, rows: DataFrame) -> tuple[dict[str, Sighting], Layout, Encoding, Estimate]:
         settings, truth, seen = self.settings, self.sources[-1], forms.overview(rows)
         if not seen.members or not seen.truths:
-            raise InputError(no_rows(truth if seen.members else self.sources[0], settings))
+            raise InputError(no_rows((truth if seen.members else self.sources[0]).name, settings))
         true_labels = {*seen.true_labels, *declared(truth, settings)}
         layout = members.layout_of(seen.members, true_labels, settings)
         labels, given = len(layout.labels), seen.scores / seen.truths

@@ -17,12 +17,12 @@ from sparksel.blocks import Layout
 from sparksel.errors import InputError, SparkselError
 from sparksel.failures import translated
 from sparksel.intake.facts import Census, Facts
+from sparksel.intake.model_rows import MODELS
 from sparksel.intake.numpy_input import ArrayPool
 from sparksel.intake.packed import PACKED
 from sparksel.settings import Settings
 from sparksel.spark import passes
 from sparksel.spark.blocks import TableBlocks
-from sparksel.spark.models import MODELS
 
 Hold = Callable[[str, DataFrame], DataFrame]
 """Computes a frame once, under a name, and returns a frame that reads the result."""

@@ -18,10 +18,10 @@ from sparksel.ensemble import Ensemble
 from sparksel.history import Record
 from sparksel.intake import arrow
 from sparksel.intake.facts import Facts
+from sparksel.intake.model_rows import MODELS
 from sparksel.measures import Counts
 from sparksel.outcome import ENSEMBLES, Outcome
 from sparksel.spark import curve, passes
-from sparksel.spark.models import MODELS
 from sparksel.spark.tables import Tables
 
 Item = TypeVar("Item")

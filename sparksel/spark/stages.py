@@ -17,10 +17,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
 from sparksel.errors import InputError
+from sparksel.intake.model_rows import as_rows, fetch_bytes
 from sparksel.places import Place
 from sparksel.settings import DECLARED
 from sparksel.spark import passes
-from sparksel.spark.models import as_rows, fetch_bytes
 
 __all__ = ["DataFrame", "Estimator", "Model", "Stage", "with_parameters"]
 

@@ -9,13 +9,13 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
-from sparksel.intake.estimate import Estimate, predictions_bytes, require_room
+from sparksel.intake.estimate import Estimate
 from sparksel.intake.facts import OUT_OF_FOLD
 from sparksel.intake.packed import FEATURES
-from sparksel.pool import Recipe, TrainingPlan, fit_in_passes, plan_training
+from sparksel.pool import Recipe, fit_in_passes
 from sparksel.spark import passes
 from sparksel.spark.chunks import TableChunks
-from sparksel.spark.examples import Examples, Surveyed
+from sparksel.spark.examples import Examples
 from sparksel.spark.fitting import Fitter
 from sparksel.spark.models import Scorer
 from sparksel.spark.pools import Hold, TablePool
@@ -38,23 +38,22 @@ class Trainer:
         return self.examples.inputs
 
     def estimate(self) -> Estimate:
-        return self._plan(self.examples.survey(self.rows, ""))[1]
+        seen, _ = self.examples.survey(self.rows, "")
+        return seen.plan(self.recipe, self.examples.settings.task_bytes)[1]
 
     def make(self, snapshot: DataFrame, content: str, hold: Hold) -> TablePool:
         settings = self.examples.settings
-        seen = self.examples.survey(snapshot, content)
-        plan, estimate = self._plan(seen)
+        seen, rows = self.examples.survey(snapshot, content)
+        plan, estimate = seen.plan(self.recipe, settings.task_bytes)
         log.info("%s", estimate)
         recipe = plan.recipe
-        layout, count = recipe.layout(seen.labels), seen.shape.rows
-        versioned = (replace(member, version=seen.facts.fingerprint) for member in layout.members)
-        layout = replace(layout, members=tuple(versioned))
+        layout, count = seen.layout(recipe), seen.shape.rows
         fitter = Fitter(recipe, layout, seen.features, settings.task_bytes)
         cores = passes.parallelism(snapshot.sparkSession, settings.tasks)
 
         log.info("Training %s members", f"{recipe.size:,}")
         # The other ways read the rows several times, so they are hashed and packed only once.
-        rows = seen.rows if plan.way == "in_task" else hold("packed", seen.rows)
+        rows = rows if plan.way == "in_task" else hold("packed", rows)
         training, unseen, notes = rows.where(~sql.col("test")), rows.where("test"), [OUT_OF_FOLD]
         if plan.way == "in_passes":
             chunks = TableChunks(training, count, fitter)
@@ -83,14 +82,3 @@ class Trainer:
         predictions = hold("predictions", out_of_fold.unionByName(scored, allowMissingColumns=True))
         facts = replace(seen.facts, notes=[*notes, *seen.facts.notes], pickled=recipe.pickled)
         return TablePool(layout, facts, predictions, models)
-
-    def _plan(self, seen: Surveyed) -> tuple[TrainingPlan, Estimate]:
-        labels, task_bytes = len(seen.labels), self.examples.settings.task_bytes
-        # Before planning too, which lists a mixed pool's members one by one.
-        require_room((self.recipe.members or 1) * labels, labels, task_bytes, "members")
-        plan = plan_training(self.recipe, seen.shape, task_bytes)
-        members, models = plan.recipe.size, plan.recipe.size * labels
-        require_room(models, labels, task_bytes, "members")
-        rows = seen.facts.census.selection_rows + seen.facts.census.test_rows
-        sizes = plan.task_bytes, plan.pool_bytes, predictions_bytes(rows, labels, models, "dense")
-        return plan, Estimate(rows, members, labels, models, plan.way, plan.rows, *sizes)

@@ -267,12 +267,12 @@ def test_what_it_cannot_serve_is_refused_by_name():
     ("behind", "allowed", "expected"),
     [
         ([0, 0.05, 0.09, 0.11], [1, 1, 1, 1], 2),
-        ([0.5, 0, 0.5, 0.01], [1, 1, 1, 1], 1),
+        ([0.5, 0, 0.5, 0.01], [1, 1, 1, 1], 3),
         ([0, 0.2, 0.25, 0.5], [0, 1, 1, 1], 1),
         ([0, 0.05, 0.05, 0.05], [1, 1, 0, 0], 1),
     ],
 )
-def test_the_size_falls_while_it_is_within_a_standard_error_of_the_best(behind, allowed, expected):
+def test_the_smallest_size_within_a_standard_error_of_the_best_is_taken(behind, allowed, expected):
     # Against the best, each size differs by ±1 on 100 rows, which is a standard error of 0.1.
     behind = np.array(behind)[:, None]
     losses = np.arange(100) / 10 + behind + (behind > 0) * np.tile([1, -1], 50)
@@ -294,6 +294,7 @@ def test_the_most_models_are_taken_unless_fewer_are_clearly_better(behind, model
     assert largest_good(losses, np.ones(100, int), np.array(models)) == expected
 
 
-def test_a_loss_that_is_surely_but_hardly_worse_is_not_worth_more_members():
-    losses = np.array([0.2, 0.2005, 0.202])[:, None] * np.ones(100)
+@pytest.mark.parametrize("means", [(0.5, 0.504, 0.506), (0.01, 0.0102, 0.0104)])
+def test_a_loss_that_is_surely_but_hardly_worse_is_not_worth_more_members(means):
+    losses = np.array(means)[:, None] * np.ones(100)
     assert smallest_good(losses, np.ones(100, int), np.ones(3, bool)) == 1

@@ -17,7 +17,11 @@ from sparksel.selection.muse import exhaustive
 from sparksel.selection.muse.trial import EQUAL, FOLDS, TRACED, run_trial, sizes
 
 TOLERANCE = 0.005
-"""The share of the best loss that is never worth more members, however surely it is measured."""
+"""A gain in the measure that is not worth more members, however surely it is measured."""
+TOLERATED_SHARE = 0.03
+"""Of the best loss. It caps TOLERANCE, which could be half of a Hamming loss on rare labels."""
+NEGLIGIBLE = 0.005
+"""The share of the best loss that is never a reason to leave a budget unspent."""
 CLEARLY = 3.0
 """By how many standard errors a smaller ensemble must be better, for a budget to go unspent.
 
@@ -75,15 +79,12 @@ def find(blocks: Blocks, goal: Goal) -> Found:
 def smallest_good(losses: Floats, rows: Ints, allowed: Bools) -> int:
     """Which size to take, given the held-out losses as falling sizes × groups, and groups' rows.
 
-    From the best allowed size, go down while the loss is within a standard error of the best of
-    all.
+    It is the smallest allowed one within a standard error, or the tolerance, of the best of all.
     """
-    behind, margins = _behind_the_best(losses, rows, standard_errors=1.0)
-    chosen = int(np.where(allowed, behind, np.inf).argmin())
-    good = allowed & (behind <= np.maximum(margins, behind[chosen]) + 1e-12)
-    while chosen + 1 < len(good) and good[chosen + 1]:
-        chosen += 1
-    return chosen
+    behind, errors, best = _behind_the_best(losses, rows)
+    margins = errors.clip(min=min(TOLERANCE, TOLERATED_SHARE * best))
+    good = allowed & (behind <= np.maximum(margins, behind[allowed].min()) + 1e-12)
+    return int(np.flatnonzero(good)[-1])
 
 
 def largest_good(losses: Floats, rows: Ints, models: Ints) -> int:
@@ -91,12 +92,13 @@ def largest_good(losses: Floats, rows: Ints, models: Ints) -> int:
 
     Held-out rows are too few to show the little that each further like member adds on new rows.
     """
-    behind, margins = _behind_the_best(losses, rows, CLEARLY)
+    behind, errors, best = _behind_the_best(losses, rows)
+    margins = (CLEARLY * errors).clip(min=NEGLIGIBLE * best)
     return int(np.lexsort((behind, -models, behind > margins + 1e-12))[0])
 
 
-def _behind_the_best(losses: Floats, rows: Ints, standard_errors: float) -> tuple[Floats, Floats]:
-    """How far each candidate's mean loss is above the least, and how much of that may be ignored.
+def _behind_the_best(losses: Floats, rows: Ints) -> tuple[Floats, Floats, float]:
+    """How far each candidate's mean loss is above the least, its standard error, and that least.
 
     The error is that of the difference, as every candidate saw the same rows, and it is taken over
     groups, as the rows of a group are not independent.
@@ -104,8 +106,7 @@ def _behind_the_best(losses: Floats, rows: Ints, standard_errors: float) -> tupl
     means = losses.sum(axis=1) / rows.sum()
     behind = means - means.min()
     residuals = losses - losses[means.argmin()] - behind[:, None] * rows
-    errors = np.linalg.norm(residuals, axis=1) / rows.sum()
-    return behind, (standard_errors * errors).clip(min=TOLERANCE * means.min())
+    return behind, np.linalg.norm(residuals, axis=1) / rows.sum(), float(means.min())
 
 
 def _labels_covered(layout: Layout, weights: Floats) -> int:
