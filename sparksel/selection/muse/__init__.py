@@ -16,10 +16,10 @@ from sparksel.selection.method import Found, Method
 from sparksel.selection.muse import exhaustive
 from sparksel.selection.muse.trial import EQUAL, FOLDS, TRACED, run_trial, sizes
 
-TOLERANCE = 0.005
+TOLERANCE = 0.01
 """A gain in the measure that is not worth more members, however surely it is measured."""
 TOLERATED_SHARE = 0.03
-"""Of the best loss. It caps TOLERANCE, which could be half of a Hamming loss on rare labels."""
+"""Of the best loss. It caps TOLERANCE, which could be all of a Hamming loss on rare labels."""
 NEGLIGIBLE = 0.005
 """The share of the best loss that is never a reason to leave a budget unspent."""
 CLEARLY = 3.0
