@@ -6,7 +6,7 @@ Every function takes the settings of docs/settings.md as arguments, and `config`
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sparksel import outcome
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from sparksel.spark.pools import Maker
     from sparksel.spark.training import Trainer
 
+_OF_COLUMNS_AND_FILES = ("id", "features", "labels", "split_at", *calls.FILES)
+
 
 @translated()
 def train(train: Any = None, test: Any = None, *, work: Any = None, **settings: Any) -> Pool:
@@ -35,10 +37,10 @@ def train(train: Any = None, test: Any = None, *, work: Any = None, **settings: 
     The rows are a DataFrame, a path or a table. Spark caches that pool, or holds it in the folder
     or catalog.schema `work`. Arrays, as the pair (features, truth), are trained on without Spark.
     """
-    per_row = _per_row(array_examples.holds_arrays(train), settings)
-    own = resolve(settings, (*calls.TRAIN, "format", "train", "test"))
+    arrays = array_examples.holds_arrays(train)
+    own, per_row = _resolved(settings, (*calls.TRAIN, "format", "train", "test"), arrays, work)
     data = _examples(train, test, own)
-    if array_examples.holds_arrays(train):
+    if arrays:
         return Pool(array_training.train(train, data[1], per_row, recipe_of(own), own))
     return _pool(functools.partial(_trainer, data, own), data, work, own)
 
@@ -50,10 +52,11 @@ def pack(predictions: Any = None, truth: Any = None, *, work: Any = None, **sett
     `predictions` is tables or NumPy arrays, or fitted scikit-learn estimators; with those,
     `truth` has features too.
     """
-    per_row = _per_row(numpy_input.holds_arrays(predictions), settings)
-    own = resolve(settings, (*calls.PACK, "format", "predictions", "truth"))
+    arrays = numpy_input.holds_arrays(predictions)
+    accepted = (*calls.PACK, "format", "predictions", "truth")
+    own, per_row = _resolved(settings, accepted, arrays, work)
     data = _own_data(predictions, truth, own)
-    if numpy_input.holds_arrays(predictions):
+    if arrays:
         return Pool(numpy_input.pack(predictions, calls.required("truth", truth), per_row, own))
     return _pool(functools.partial(_packer, data, own), data, work, own)
 
@@ -65,16 +68,17 @@ def select(pool: Pool, *, out: Any = None, **settings: Any) -> Run:
         raise InputError(f"select takes a Pool from train, pack or Store.pool, not {pool!r}.")
     seed = {"seed": pool._own.facts.settings["seed"]}
     own = resolve(settings, (*calls.SELECT, *calls.STORE, "out"), seed)
-    return _select(pool, calls.given(out, own.out), own)
+    return _select(pool, _store(out, own), own)
 
 
 @translated()
 def run(train: Any = None, test: Any = None, *, out: Any = None, **settings: Any) -> Run:
     """Train a pool and select from it. With `out`, a retry resumes where the run stopped."""
-    per_row = _per_row(array_examples.holds_arrays(train), settings)
-    own = resolve(settings, (*calls.TRAIN, *calls.SELECT, *calls.STORE, "train", "test", "out"))
-    data, out = _examples(train, test, own), calls.given(out, own.out)
-    if array_examples.holds_arrays(train):
+    arrays = array_examples.holds_arrays(train)
+    accepted = (*calls.TRAIN, *calls.SELECT, *calls.STORE, "train", "test", "out")
+    own, per_row = _resolved(settings, accepted, arrays)
+    data, out = _examples(train, test, own), _store(out, own)
+    if arrays:
         pool = array_training.train(train, data[1], per_row, recipe_of(own), own)
         return _select(Pool(pool), out, own)
     return _whole(functools.partial(_trainer, data, own), data, out, own)
@@ -83,11 +87,11 @@ def run(train: Any = None, test: Any = None, *, out: Any = None, **settings: Any
 @translated()
 def prune(predictions: Any = None, truth: Any = None, *, out: Any = None, **settings: Any) -> Run:
     """Select from your own members: `pack` and `select` in one, resumable like `run`."""
-    per_row = _per_row(numpy_input.holds_arrays(predictions), settings)
+    arrays = numpy_input.holds_arrays(predictions)
     accepted = (*calls.PACK, *calls.SELECT, *calls.STORE, "predictions", "truth", "out")
-    own = resolve(settings, accepted)
-    data, out = _own_data(predictions, truth, own), calls.given(out, own.out)
-    if numpy_input.holds_arrays(predictions):
+    own, per_row = _resolved(settings, accepted, arrays)
+    data, out = _own_data(predictions, truth, own), _store(out, own)
+    if arrays:
         pool = numpy_input.pack(predictions, calls.required("truth", truth), per_row, own)
         return _select(Pool(pool), out, own)
     return _whole(functools.partial(_packer, data, own), data, out, own)
@@ -102,7 +106,9 @@ def estimate(**settings: Any) -> Estimate:
     data = {name: settings.pop(name, None) for name in ("train", "test", "predictions", "truth")}
     own = resolve(settings, DECLARED)
     train, test, predictions, truth = (calls.given(v, getattr(own, k)) for k, v in data.items())
-    if (train is None) == (predictions is None) and data["train"] is data["predictions"] is None:
+    # A config file may have both, and then the one that is an argument decides.
+    undecided = (data["train"] is None) == (data["predictions"] is None)
+    if undecided and (train is None) == (predictions is None):
         raise InputError("An estimate needs the setting train or predictions, and not both.")
     arrays = numpy_input.holds_arrays(predictions) or array_examples.holds_arrays(train)
     if arrays or calls.holds_estimators(predictions):
@@ -115,14 +121,31 @@ def estimate(**settings: Any) -> Estimate:
     return OwnPredictions.open(spark, predictions, truth, own).estimate()
 
 
-def _per_row(arrays: bool, settings: dict[str, Any]) -> dict[str, Any]:
-    """Take out the arguments that, beside arrays, are arrays and not settings."""
-    names = array_truth.PER_ROW if arrays else ()
-    for name in ("where", "split_at", "id", "features", "labels") if names else ():
-        if settings.get(name) is not None:
-            raise InputError(f"The setting {name} = {settings[name]!r} is for tables, not arrays.")
-    taken = {name: settings.pop(name, None) for name in names}
-    return {name: values for name, values in taken.items() if values is not None}
+def _resolved(
+    settings: dict[str, Any], accepted: Sequence[str], arrays: bool, work: Any = None
+) -> tuple[Settings, dict[str, Any]]:
+    """The settings, and the arguments that, beside arrays, are arrays and not settings."""
+    if not arrays:
+        return resolve(settings, accepted), {}
+    if work is not None:
+        raise InputError(f"work = {work!r} is for tables; a pool from arrays stays in memory.")
+    given = (name for name in array_truth.PER_ROW if not isinstance(settings.get(name), str | None))
+    per_row = {name: settings.pop(name) for name in given}
+    unused = (*_OF_COLUMNS_AND_FILES, *per_row)
+    own = resolve(settings, [name for name in accepted if name not in unused])
+    # These decide which rows count, so not even a config file's may be passed over.
+    for name in (*array_truth.PER_ROW, "where"):
+        if (value := getattr(own, name)) is not None:
+            mend = "" if name == "where" else f"; give {name} as an array too"
+            raise InputError(f"The setting {name} = {value!r} is for tables, not arrays{mend}.")
+    return own, per_row
+
+
+def _store(out: Any, settings: Settings) -> Any:
+    out = calls.given(out, settings.out)
+    if out is None and settings.gate is not None:
+        raise InputError(f"The setting gate is {settings.gate}, but there is no store out.")
+    return out
 
 
 def _examples(train: Any, test: Any, settings: Settings) -> list[Any]:
@@ -174,7 +197,6 @@ def _pool(maker: Any, data: list[Any], work: Any, settings: Settings) -> Pool:
 
 def _whole(maker: Any, data: list[Any], out: Any, settings: Settings) -> Run:
     if out is None:
-        _refuse_gate(settings)
         return _select(_pool(maker, data, None, settings), None, settings)
     tables = calls.tables_for(settings, out, data)
     from sparksel.spark.job import Job
@@ -190,12 +212,6 @@ def _select(pool: Pool, out: Any, settings: Settings) -> Run:
 
         job = Job(tables, settings.run_id or calls.new_run_id(), settings)
         return Run._of(job.from_pool(held), settings.trust)
-    _refuse_gate(settings)
     rows, test = pool._own.blocks(settings)
     result = outcome.select(rows, test, pool._own.facts, settings, frozenset())
     return Run._unsaved(pool, result, settings)
-
-
-def _refuse_gate(settings: Settings) -> None:
-    if settings.gate is not None:
-        raise InputError(f"The setting gate is {settings.gate}, but there is no store out.")

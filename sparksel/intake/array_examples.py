@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import hashlib
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
@@ -33,11 +35,12 @@ _ROWS = pa.schema(
         **dict(zip(FEATURES.names, FEATURES.types, strict=True)),
     }
 )
+_PARTS = ("table of features", "truth")
 
 
 def holds_arrays(data: Any) -> bool:
     """Whether these rows are the pair (features, truth), or an attempt at it."""
-    return isinstance(data, tuple | np.ndarray) or sparse.issparse(data)
+    return isinstance(data, tuple | list | np.ndarray) or sparse.issparse(data)
 
 
 def read(
@@ -47,15 +50,17 @@ def read(
 
     A row's id is its number, and the test rows are numbered on from the others.
     """
-    features, truth = _pair("train", data)
-    names, labels = (tuple(map(str, getattr(own, "columns", ()))) for own in data)
+    data = _pair("train", data, settings)
+    features, truth = _arrays("train", *data)
+    names, labels = map(_column_names, data)
     labels = members.numbered(truth.shape[1], settings.label_names or labels, "label_names")
     settings = replace(settings, label_names=labels)
-    split = array_truth.split_of(per_row, settings, None if test is None else "the arrays test")
+    split = array_truth.split_of(per_row, settings, None if test is None else "the test arrays")
     if test is not None:
         if "split" in per_row:
             raise InputError("Give test rows or the array split, not both.")
-        more_features, more_truth = _pair("test", test, like=data)
+        test = map(_as_columns_of, data, _pair("test", test, settings), _PARTS)
+        more_features, more_truth = _arrays("test", *test)
         if (more_features.shape[1], more_truth.shape[1]) != (features.shape[1], truth.shape[1]):
             raise InputError(
                 f"test has {more_features.shape[1]} features and {more_truth.shape[1]} labels, "
@@ -72,16 +77,27 @@ def read(
     return rows, Origin("the arrays", spec, labels, split, content), settings
 
 
-def _pair(name: str, data: Any, like: Any = None) -> tuple[Matrix, Bools]:
-    if not (isinstance(data, tuple) and len(data) == 2):
+def _pair(name: str, data: Any, settings: Settings) -> tuple[Any, Any]:
+    if not (isinstance(data, tuple | list) and len(data) == 2):
         raise InputError(
             f"With arrays, {name} must be the pair (features, truth), as in "
             "run((X, Y)) or run((X, Y), (X_test, Y_test))."
         )
-    if like is not None:
-        data = tuple(map(_as_columns_of, like, data, ("table of features", "truth")))
-    features, truth = data[0], array_truth.flags(f"{name}'s truth", data[1])
+    for what, own in zip(_PARTS, data, strict=True):
+        if twice := [column for column, count in Counter(_column_names(own)).items() if count > 1]:
+            raise InputError(f"{name}'s {what} has several columns called {listed(twice)}.")
+    return data[0], array_truth.in_order_of(settings.label_names, data[1])
+
+
+def _column_names(table: Any) -> tuple[str, ...]:
+    return tuple(map(str, getattr(table, "columns", ())))
+
+
+def _arrays(name: str, features: Any, truth: Any) -> tuple[Matrix, Bools]:
+    truth = array_truth.flags(f"{name}'s truth", truth)
     try:
+        if isinstance(features, pd.DataFrame):
+            features = features.astype(np.float64)  # NumPy would not take its NA for NaN.
         features = features if sparse.issparse(features) else np.asarray(features, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name}'s features must be numbers: {error}") from None
@@ -97,6 +113,7 @@ def _as_columns_of(trained: Any, own: Any, what: str) -> Any:
     """Two pandas DataFrames agree by name, and anything else by place."""
     if not (hasattr(trained, "columns") and hasattr(own, "columns")):
         return own
-    if lacking := [str(name) for name in trained.columns if name not in own.columns]:
+    column = dict(zip(_column_names(own), own.columns, strict=True))
+    if lacking := [name for name in _column_names(trained) if name not in column]:
         raise InputError(f"test's {what} has no columns {listed(lacking)}, but train's has.")
-    return own[list(trained.columns)]
+    return own[[column[name] for name in _column_names(trained)]]

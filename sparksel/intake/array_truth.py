@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from sparksel.arrays import Bools
@@ -19,12 +20,21 @@ PER_ROW = ("group", "split", "reviewed")
 """With arrays, these settings are arrays too, not names of columns."""
 
 
-def flags(what: str, values: Any, shape: tuple[int, ...] | None = None) -> Bools:
+def in_order_of(labels: Sequence[str], values: Any) -> Any:
+    """A pandas DataFrame of just these labels goes by their names, and anything else by place."""
+    if isinstance(values, pd.DataFrame) and sorted(map(str, values.columns)) == sorted(labels):
+        return values.rename(columns=str)[list(labels)]
+    return values
+
+
+def flags(what: str, values: Any) -> Bools:
     if isinstance(values, list | tuple) and len({np.shape(row) for row in values}) > 1:
         raise InputError(f"The rows of {what} differ in length; give a 0 or 1 for every label.")
     values = values.toarray() if sparse.issparse(values) else np.asarray(values)
-    if values.ndim != 2 or values.shape != (shape or values.shape) or not values.size:
+    if values.ndim != 2 or not values.size:
         raise InputError(f"{what} has the shape {values.shape}, but must be rows × labels.")
+    if values.dtype == object:  # pandas' NA cannot be compared.
+        values = np.where(pd.isna(values), np.nan, values)
     if len(wrong := np.argwhere(~np.isin(values, (0, 1)))):
         row, label = wrong[0]
         raise InputError(f"{what}[{row}, {label}] is {values[row, label]}, but must be 0 or 1.")
@@ -34,24 +44,32 @@ def flags(what: str, values: Any, shape: tuple[int, ...] | None = None) -> Bools
 def columns(truth: Bools, per_row: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
     own = {"labels": arrow.named(truth, settings.label_names)}
     if "reviewed" in per_row:
-        reviewed = flags("reviewed", per_row["reviewed"], truth.shape)
+        reviewed = flags("reviewed", in_order_of(settings.label_names, per_row["reviewed"]))
+        _require_shape("reviewed", reviewed, truth.shape)
         own["reviewed"] = arrow.named(reviewed, settings.label_names)
     given = {name: np.asarray(per_row[name]) for name in ("group", "split") if name in per_row}
     for name, values in given.items():
-        if values.shape != (len(truth),):
-            raise InputError(
-                f"{name} has the shape {values.shape}, but there are {len(truth)} rows."
-            )
+        _require_shape(name, values, (len(truth),))
+        if len(gaps := np.flatnonzero(pd.isna(values))):
+            raise InputError(f"{name}[{gaps[0]}] is missing, but every row must have one.")
     if "group" in given:
         own["group"] = given["group"].astype(str)
     if "split" in given:
-        split = given["split"]
+        split = np.array(given["split"].tolist())  # pandas may hold booleans as objects.
         if split.dtype != bool and (wrong := set(split.tolist()) - {"train", "test"}):
             raise InputError(f"split holds {wrong.pop()!r}, but must be train, test or booleans.")
         own["test"] = split if split.dtype == bool else split == "test"
         if "group" in given:
             own["leaks"] = own["test"] & np.isin(own["group"], own["group"][~own["test"]])
     return own
+
+
+def _require_shape(name: str, values: Any, shape: tuple[int, ...]) -> None:
+    if values.shape != shape:
+        raise InputError(
+            f"{name} has the shape {values.shape}, but must have {shape}: it covers all rows, "
+            "and any that are given as test come last."
+        )
 
 
 def split_of(per_row: Mapping[str, Any], settings: Settings, test: str | None = None) -> str:

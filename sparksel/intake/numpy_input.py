@@ -33,7 +33,7 @@ class ArrayPool:
     rows: Batch
     """Packed."""
     models: Batch | None = None
-    """The rows of its fitted members, if it was collected from a pool that has them."""
+    """The rows of its fitted members, unless only their predictions were given."""
     made_here: bool = True
 
     def blocks(self, settings: Settings) -> tuple[LocalBlocks, LocalBlocks]:
@@ -61,12 +61,14 @@ def holds_arrays(predictions: Any) -> bool:
 
 def pack(predictions: Any, truth: Any, per_row: Mapping[str, Any], settings: Settings) -> ArrayPool:
     """A row's id is its number."""
-    truth = array_truth.flags("truth", truth)
+    truth = array_truth.flags("truth", array_truth.in_order_of(settings.label_names, truth))
     labels = members.numbered(truth.shape[1], settings.label_names, "label_names")
     settings = replace(settings, label_names=labels)
     scores = _by_member(predictions, settings.member_names, len(truth))
+    members.refuse_strangers(scores, settings)
+    if settings.member_names:
+        scores = {name: own for name, own in scores.items() if name in settings.member_names}
     seen = {name: Sighting({"array"}) for name in scores}
-    members.refuse_strangers(seen, settings)
     layout = members.layout_of(seen, labels, settings)
     assembler, encoding = Assembler.of(layout, seen, settings, True), encoding_for(layout, 1)
     require_room_in_process(predictions_bytes(len(truth), len(labels), layout.models, encoding))

@@ -50,12 +50,51 @@ def test_pandas_columns_name_the_labels_and_are_matched_by_name(plain):
         run_by_hsm((features, truth), (features.drop(columns="c"), truth))
 
 
+def test_label_names_order_the_columns_of_that_name_and_do_not_rename_them():
+    reviewed = np.random.default_rng(0).random(Y.shape) < [0.5, 0.7, 0.9, 1]
+    truth, named = (pd.DataFrame(own, columns=LABELS).iloc[:, ::-1] for own in (Y, reviewed))
+    given = {"label_names": LABELS, "method": "hsm"}
+    by_name = sparksel.run((X, truth), reviewed=named, **given, **QUICK)
+    by_place = sparksel.run((X, Y), reviewed=reviewed, **given, **QUICK)
+    assert by_name.summary["selected"] == by_place.summary["selected"]
+    assert np.array_equal(by_name.decision_function(X), by_place.decision_function(X))
+    assert same_result(*(sparksel.prune([Y * 0.9], own, **given) for own in (truth, Y)))
+
+
+def test_a_pair_may_be_a_list_and_a_split_booleans_held_as_objects(plain):
+    split = pd.Series(np.arange(120) >= 90, dtype=object)
+    assert same_result(run_by_hsm([X, Y], split=split, label_names=LABELS, **QUICK), plain)
+
+
+def test_a_config_files_split_is_refused_unless_an_array_takes_its_place(plain, tmp_path):
+    config = tmp_path / "job.toml"
+    config.write_text('labels = "tags"\nsplit = "day"\nsplit_at = "2026-01-31"')
+    with pytest.raises(InputError, match="split = 'day' is for tables"):
+        run_by_hsm((X, Y), config=config)
+    run = run_by_hsm((X, Y), config=config, split=np.arange(120) >= 90, label_names=LABELS, **QUICK)
+    assert same_result(run, plain)
+    assert run.summary["split"]["test"] == "the rows that the array split marks as test"
+
+
+def test_a_place_to_work_in_is_refused(tmp_path):
+    for make, given in [(sparksel.train, [TRAIN]), (sparksel.pack, [[Y * 0.5], Y])]:
+        with pytest.raises(InputError, match="stays in memory"):
+            make(*given, work=tmp_path)
+
+
+def test_an_estimate_is_of_training_or_of_pruning():
+    with pytest.raises(InputError, match="and not both"):
+        sparksel.estimate(train=TRAIN, predictions=[Y * 0.5])
+
+
 def test_a_gap_is_a_bad_row_or_takes_the_mean():
     gappy = np.where(np.arange(X.size).reshape(X.shape) == 8 * 5 + 2, np.nan, X)
     with pytest.raises(InputError, match="id '5': feature 2 is NaN"):
         run_by_hsm((gappy, Y))
     run = run_by_hsm((gappy, Y), missing="mean", **QUICK)
     assert np.isfinite(run.decision_function(gappy)).all()
+    nullable = pd.DataFrame(gappy).astype("Float64")
+    assert same_result(run_by_hsm((nullable, Y), missing="mean", **QUICK), run)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +111,14 @@ def test_a_gap_is_a_bad_row_or_takes_the_mean():
         ((TRAIN, (X[:, 1:], Y)), {}, "test has 7 features and 4 labels, but train has 8 and 4"),
         ((TRAIN, TEST), {"split": np.zeros(120, bool)}, "not both"),
         ((TRAIN,), {"where": "id < 5"}, "is for tables"),
-        ((TRAIN,), {"labels": "tags"}, "is for tables"),
+        ((TRAIN,), {"labels": "tags"}, "does not apply here"),
+        ((TRAIN,), {"encoding": "cp1252"}, "does not apply here"),
+        ((TRAIN,), {"group": "product"}, "give group as an array too"),
+        ((TRAIN,), {"group": [None, *range(89)]}, r"group\[0\] is missing"),
+        ((TRAIN, TEST), {"group": np.arange(90)}, r"must have \(120,\).*test come last"),
+        ((TRAIN,), {"reviewed": Y}, r"must have \(90, 4\)"),
+        (((X, pd.DataFrame(Y, columns=list("aabc"))),), {}, "several columns called 'a'"),
+        (((X, pd.DataFrame(Y, dtype="boolean").shift()),), {}, r"truth\[0, 0\] is nan"),
     ],
 )
 def test_wrong_arrays_are_refused_with_the_cause(given, settings, message):

@@ -67,6 +67,12 @@ def test_predicting_needs_the_kept_members_and_no_others():
         run.predict(kept)
 
 
+def test_member_names_choose_among_arrays_by_name():
+    truth, scores = predictions()
+    pool = dict(zip(MEMBERS, scores.swapaxes(0, 1), strict=True))
+    assert sparksel.pack(pool, truth, member_names=["m1", "m3"]).members == ("m1", "m3")
+
+
 def test_a_pool_is_packed_once_and_selected_from_again():
     truth, scores = predictions()
     pool = sparksel.pack(scores, truth, seed=3, **NAMES)
