@@ -95,7 +95,8 @@ class Run:
     def decision_function(self, data: Any) -> Floats:
         """Rows × labels fused scores in this process, from an array of features or members' scores.
 
-        The columns are in the order of the setting `label_names`, or else of `labels`.
+        The columns are in the order of the setting `label_names`, or of the truth's columns if
+        that was an array or a pandas DataFrame beside arrays, or else of `labels`.
         """
         return self._server.decision_function(data)
 
@@ -156,7 +157,7 @@ class Run:
         own = resolve(
             settings,
             (*calls.STORE, "trust", "spark"),
-            kept | before.values(("trust", "format", "keep")),
+            kept | before.values(("trust", "format", "keep", "abandon_after_hours", "spark")),
         )
         own = replace(own, tasks=before.tasks, task_memory_mb=before.task_memory_mb)
         with translated():
