@@ -100,10 +100,9 @@ def frames(tables: Tables, outcome: Outcome) -> dict[str, DataFrame]:
     }
     if choice.curve:
         columns["curve"] = curve.columns(outcome, summary)
-    batches = {name: arrow.filled(SCHEMAS[name], own) for name, own in columns.items()}
     return {
-        name: passes.local_frame(tables.spark, pa.Table.from_batches([batch])).coalesce(1)
-        for name, batch in batches.items()
+        name: passes.frame_of(tables.spark, arrow.filled(SCHEMAS[name], own)).coalesce(1)
+        for name, own in columns.items()
     }
 
 

@@ -83,10 +83,10 @@ class Tables:
             self._commit(writer.option("replaceWhere", f"run_id = '{run_id}'"), table)
         else:
             self._commit(marked.limit(0).write.partitionBy("run_id").mode("ignore"), table)
-            overwrite = f"INSERT OVERWRITE {{table}} PARTITION (run_id = '{run_id}')"
+            overwrite = f"INSERT OVERWRITE {table.address} PARTITION (run_id = '{run_id}')"
             view = f"sparksel_{uuid.uuid4().hex}"
             frame.createTempView(view)
-            self.spark.sql(f"{overwrite.format(table=table.address)} TABLE {view}").collect()
+            self.spark.sql(f"{overwrite} TABLE {view}").collect()
             self.spark.catalog.dropTempView(view)
 
     def read(self, name: str, run_id: str, schema: StructType | None = None) -> DataFrame:
@@ -153,12 +153,11 @@ class Tables:
 
     def _commit(self, writer: DataFrameWriter, table: Place) -> None:
         """Runs do not conflict in their rows, but two may both find that a table is not there."""
+        writer = writer.format(self.format)
+        save = writer.saveAsTable if table.in_catalog else writer.save
         for attempt in range(1, _ATTEMPTS + 1):
             try:
-                writer = writer.format(self.format)
-                writer.saveAsTable(table.address) if table.in_catalog else writer.save(
-                    table.address
-                )
+                save(table.address)
             except Exception as error:
                 rival = _RIVAL_WRITER.search(f"{type(error).__name__} {error}")
                 if not rival or attempt == _ATTEMPTS:

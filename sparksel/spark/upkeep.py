@@ -28,8 +28,6 @@ def make_current(runs: RunLog, run_id: str | None) -> str:
 def clean(runs: RunLog, keep_last: int, dry_run: bool) -> list[str]:
     """Remove the rows of old and abandoned runs. Their entries stay in the log."""
     history = runs.history
-    if not history.runs:
-        history.finished(None)
     # Also those that an earlier clean-up marked, and then did not live to finish.
     pending = [own.run_id for own in history.runs.values() if own.removed and not own.emptied]
     doomed = history.removable(keep_last, now())
