@@ -10,7 +10,7 @@ from scipy import sparse
 from sparksel.arrays import Floats, Ints, Matrix
 from sparksel.errors import InputError
 from sparksel.pool.extent import Extent
-from sparksel.pool.matrices import dense, take_columns
+from sparksel.pool.matrices import column_means, dense, take_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +57,10 @@ class View:
         return replace(
             self, columns=self.columns[places], shift=self.shift[places], factor=self.factor[places]
         )
+
+    def for_distances(self, features: Matrix) -> View:
+        """Distances are the same about any centre, and lose the fewest digits about the mean."""
+        return self if self.is_sparse else replace(self, shift=column_means(features)[self.columns])
 
     def inputs(self, features: Matrix) -> Matrix:
         """A new matrix, from features in either form."""

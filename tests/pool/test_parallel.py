@@ -155,17 +155,3 @@ def test_a_feature_that_is_not_finite_is_named(form):
     rows.features = sparse.csr_matrix(features) if form == "sparse" else features
     with pytest.raises(InputError, match=r"feature 2 .* NaN or infinite"):
         LocalChunks(rows, size=20).fit(Recipe("subspace"))
-
-
-@pytest.mark.parametrize(
-    ("recipe", "message"),
-    [
-        (Recipe("subspace", 100), "lower members to 75"),
-        (Recipe(learner="rbf-svm"), "learner must be"),
-    ],
-)
-def test_what_passes_cannot_train_is_refused_before_the_first(recipe, message):
-    chunks = LocalChunks(make_rows())
-    with pytest.raises(InputError, match=message):
-        chunks.fit(recipe, 2**20)
-    assert not chunks.traffic

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from sparksel.pool.matrices import column_means
 from sparksel.pool.members.neighbours import Neighbours
 from sparksel.pool.sizes import Load
 from sparksel.pool.training import Learner, Plan, Training
@@ -15,10 +13,7 @@ from sparksel.pool.training import Learner, Plan, Training
 
 def fit(training: Training, plans: Iterable[Plan], *, k: int) -> Iterator[Neighbours]:
     for plan in plans:
-        view = plan.view
-        if not view.is_sparse:
-            # Distances are the same about any centre, and lose the fewest digits about this one.
-            view = replace(view, shift=column_means(training.features)[view.columns])
+        view = plan.view.for_distances(training.features)
         for rows in training.splits:
             yield Neighbours(
                 width=training.shape.width,

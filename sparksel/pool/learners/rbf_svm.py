@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -34,10 +33,7 @@ def working_bytes(load: Load, largest_split: int | None = None) -> int:
 
 
 def _fit_member(training: Training, plan: Plan, C: float, gamma: float | None) -> Iterator[Kernel]:
-    view = plan.view
-    if not view.is_sparse:
-        # Distances are the same about any centre, and lose the fewest digits about this one.
-        view = replace(view, shift=column_means(training.features)[view.columns])
+    view = plan.view.for_distances(training.features)
     inputs = view.inputs(training.features)
     gamma = float(gamma or 1 / _total_variance(inputs))
     similarity = np.empty((inputs.shape[0],) * 2)

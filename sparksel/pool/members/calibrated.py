@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
@@ -10,7 +10,7 @@ from scipy.special import expit
 from sparksel.arrays import Floats, Ints, Matrix
 from sparksel.pool.members.base import FittedMember
 from sparksel.pool.members.basis import Basis
-from sparksel.pool.members.linear import follow_links
+from sparksel.pool.members.linear import follow_links, take_linked
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +28,7 @@ class Calibrated(FittedMember):
     """A score is the sigmoid of `slope × margin + intercept`."""
 
     def _take(self, models: Ints) -> Calibrated:
-        return replace(
-            self,
-            labels=self.labels[models],
-            weights=self.weights.take(models, axis=1),
-            links=self.links[np.ix_(models, models)] if self.chained else self.links,
-            bias=self.bias[models],
-            slope=self.slope[models],
-            intercept=self.intercept[models],
-        )
+        return take_linked(self, models, "slope", "intercept")
 
     def _values_per_row(self, features: Matrix) -> int:
         return len(self.labels) + self.basis.values_per_row

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +12,8 @@ from scipy.special import expit
 from sparksel.arrays import Floats, Ints, Matrix
 from sparksel.pool.matrices import take_columns
 from sparksel.pool.members.base import FittedMember
+
+_Member = TypeVar("_Member", bound=FittedMember)
 
 _LINKS_AT_ONCE = 16
 
@@ -29,13 +32,7 @@ class Linear(FittedMember):
     """Whether margins are log-odds, to be given as probabilities."""
 
     def _take(self, models: Ints) -> Linear:
-        return replace(
-            self,
-            labels=self.labels[models],
-            weights=self.weights.take(models, axis=1),
-            links=self.links[np.ix_(models, models)] if self.chained else self.links,
-            bias=self.bias[models],
-        )
+        return take_linked(self, models)
 
     def _values_per_row(self, features: Matrix) -> int:
         return len(self.labels) + (0 if sparse.issparse(features) else len(self.columns))
@@ -46,6 +43,17 @@ class Linear(FittedMember):
         if self.chained:
             margins = follow_links(margins, self.links.astype(np.float64))
         return np.asarray(expit(margins) if self.logistic else margins)
+
+
+def take_linked(member: _Member, models: Ints, *further: str) -> _Member:
+    """`_take` for a member with weights, links and a bias, and `further` arrays by model."""
+    arrays: dict[str, Any] = vars(member)
+    taken = {
+        name: arrays[name].take(models, axis=-1) for name in ("labels", "weights", "bias", *further)
+    }
+    if member.chained:
+        taken["links"] = arrays["links"][np.ix_(models, models)]
+    return replace(member, **taken)
 
 
 def follow_links(margins: Floats, links: Floats) -> Floats:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from sparksel.arrays import Floats, Ints, Matrix
 from sparksel.pool.matrices import squared
 from sparksel.pool.members.base import FittedMember
-from sparksel.pool.members.linear import follow_links
+from sparksel.pool.members.linear import follow_links, take_linked
 from sparksel.pool.view import View
 
 
@@ -25,14 +25,7 @@ class Quadratic(FittedMember):
     bias: Floats
 
     def _take(self, models: Ints) -> Quadratic:
-        return replace(
-            self,
-            labels=self.labels[models],
-            weights=self.weights.take(models, axis=1),
-            squares=self.squares.take(models, axis=1),
-            links=self.links[np.ix_(models, models)] if self.chained else self.links,
-            bias=self.bias[models],
-        )
+        return take_linked(self, models, "squares")
 
     def _values_per_row(self, features: Matrix) -> int:
         return len(self.labels) + (0 if self.view.is_sparse else len(self.view.columns))

@@ -18,12 +18,14 @@ from sparksel.pool.view import View
 
 
 def fit_in_passes(recipe: Recipe, chunks: Chunks, shape: Shape, task_bytes: int) -> Folded:
-    """The members that `fit_members` would give, though the rows fall into other folds."""
+    """The members that `fit_members` would give, though the rows fall into other folds.
+
+    The recipe must be one that `plan_training` chose this way for.
+    """
     if recipe.pool == "mixed":
         planned = [recipe.planned(member, shape.labels) for member in range(recipe.size)]
         given = (recipe.suited, planned, chunks, shape, recipe.folds, recipe.seed, task_bytes)
         return in_passes.fit(*given)
-    limits.require(recipe, shape, task_bytes)
     logistic = recipe.learner == "logistic"
     params = {**learner_for(recipe.learner, {}).defaults, **recipe.learner_params}
     penalty = 1 / params["C"] if logistic else params["alpha"]

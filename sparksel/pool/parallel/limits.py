@@ -26,11 +26,7 @@ def weights(recipe: Recipe, shape: Shape) -> int:
 
 
 def require(recipe: Recipe, shape: Shape, task_bytes: int) -> None:
-    """Refuse a pool that cannot be trained in passes."""
-    if recipe.learner not in LEARNERS:
-        raise InputError(
-            f"learner must be {' or '.join(LEARNERS)} to train in passes, not {recipe.learner!r}"
-        )
+    """Refuse a pool that has too many weights to be trained in passes."""
     count, most = weights(recipe, shape), min(MOST_WEIGHTS, task_bytes // _TASK_BYTES_PER_WEIGHT)
     if count <= most:
         return
