@@ -42,14 +42,6 @@ class Member:
         """Scores on an unbounded scale, which is the one that calibration is linear in."""
         return _log_odds(scores) if self.kind == "probability" else scores
 
-    def centre(self, scores: Floats) -> Floats:
-        """Scores with 0 at the cut. Votes become ±1, and probabilities span a width of 2."""
-        if self.calibration is not None:
-            slope, intercept = self.calibration
-            return np.asarray(2 * expit(slope * self.log_odds(scores) + intercept) - 1)
-        cut = float(np.float32(self.cut))  # Rounded as in `Layout.cuts`.
-        return (scores - cut) * (1 if self.kind == "margin" else 2)
-
 
 @dataclass(frozen=True, eq=False)
 class Layout:
@@ -107,7 +99,10 @@ class Layout:
         return np.asarray(cuts[self.member_of], dtype=np.float64)
 
     def centre(self, scores: Floats, models: Ints | slice = ALL) -> Floats:
-        """`Member.centre` for many members at once. The last axis has the scores of `models`."""
+        """Scores with 0 at the cut, or at even odds if calibrated. The last axis is `models`.
+
+        Votes become ±1, and probabilities span a width of 2.
+        """
         centred = scores.astype(np.float64)
         centred -= self.cuts[models]
         centred *= self._widths[models]

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 
 from sparksel.blocks import Layout, Member
 from tests.blocks.made import make_layout
@@ -37,7 +38,8 @@ def test_a_score_equal_to_a_cut_that_float32_rounds_is_not_above_it(cut):
 
 def test_a_calibrated_member_is_centred_on_even_odds():
     member = Member("m", "probability", 0.5, calibration=(1.0, np.log(4)))
-    assert_allclose(member.centre(np.array([0, 0.2, 0.5, 1])), [-1, 0, 0.6, 1], atol=1e-5)
+    centred = Layout.covering([member], list("abcd")).centre(np.array([0, 0.2, 0.5, 1]))
+    assert_allclose(centred, [-1, 0, 0.6, 1], atol=1e-5)
 
 
 def test_each_label_takes_its_first_models_and_shares_its_weight_among_them():
@@ -57,13 +59,20 @@ def test_another_version_of_a_member_is_not_located():
     assert PARTIAL.locate(replace(PARTIAL, members=members)).tolist() == [-1, -1, 2, 3, 4, 5]
 
 
-def test_a_layout_centres_each_score_as_its_member_does():
+def centred_alone(member, scores):
+    if member.calibration is None:
+        return (scores - float(np.float32(member.cut))) * (1 if member.kind == "margin" else 2)
+    slope, intercept = member.calibration
+    return 2 * expit(slope * member.log_odds(scores) + intercept) - 1
+
+
+def test_a_layout_centres_each_score_by_its_own_member():
     kinds = {"margin": 0.2, "probability": 0.3, "vote": 0.5}
     lines = (None, (2.0, -1.0))
     members = [Member(k, k, cut, calibration=line) for k, cut in kinds.items() for line in lines]
     layout = Layout.covering(members, ["a"])
     scores = np.random.default_rng(0).random((9, 6))
-    expected = np.column_stack([m.centre(own) for m, own in zip(members, scores.T, strict=True)])
+    expected = np.column_stack(list(map(centred_alone, members, scores.T)))
     assert_allclose(layout.centre(scores), expected)
     models = np.array([3, 0, 3, 5])
     assert_allclose(layout.centre(scores[0, models], models), expected[0, models])
