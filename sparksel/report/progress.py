@@ -31,6 +31,7 @@ class _Spinner(logging.Handler):
     def close(self) -> None:
         self.status.stop()
         self._leave_line()
+        self.console.file.close()
         super().close()
 
     def _leave_line(self) -> None:
