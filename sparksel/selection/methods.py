@@ -26,6 +26,7 @@ SEARCHING = ("auto", "greedy")
 OPTIONS = {
     "signed": ("muse",),
     "subsets": ("hsm", "muse"),
+    "rare_label_guard": (*SEARCHING, *hsm.METHODS),
     **dict.fromkeys(("per_label", "max_models", "max_cost", "tolerance"), SEARCHING),
 }
 """The settings that only some methods honour."""
@@ -47,6 +48,10 @@ def check(wanted: Measure, name: str, given: Collection[str] = ()) -> None:
             raise InputError(
                 f"The setting {setting} is for the method {' or '.join(honouring)}, not {name}."
             )
+    if "rare_label_guard" in given and not wanted.macro:
+        raise InputError(f"The setting rare_label_guard is for macro F, not {wanted.name}.")
+    if "signed" in given and "subsets" in given:
+        raise InputError("The setting subsets gives members equal weights, so it takes no signed.")
 
 
 def choose(blocks: Blocks, name: str, goal: Goal) -> Choice:

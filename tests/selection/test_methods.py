@@ -12,7 +12,7 @@ from sparksel.measures import measure
 from sparksel.selection.evaluation import evaluate
 from sparksel.selection.goal import Goal
 from sparksel.selection.method import Found, Method
-from sparksel.selection.methods import METHODS, choose
+from sparksel.selection.methods import METHODS, check, choose
 from tests.blocks.made import ENCODINGS, cut_up, kept, make_blocks, make_layout, noisy, predict
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -179,3 +179,21 @@ def test_a_method_that_is_unknown_or_does_not_serve_the_measure_is_refused(metho
     layout = make_layout(2, 2)
     with pytest.raises(InputError, match=message):
         choose(make_blocks(layout, *noisy(layout, 10)), method, Goal(measure(name)))
+
+
+@pytest.mark.parametrize(
+    ("method", "name", "given", "message"),
+    [
+        ("muse", "example_f1", ["signed", "subsets"], "takes no signed"),
+        ("muse", "example_f1", ["rare_label_guard"], "rare_label_guard is for the method auto"),
+        ("hsm", "micro_f1", ["rare_label_guard"], "rare_label_guard is for macro F, not micro_f1"),
+    ],
+)
+def test_a_setting_that_would_have_no_effect_is_refused(method, name, given, message):
+    with pytest.raises(InputError, match=message):
+        check(measure(name), method, given)
+
+
+@pytest.mark.parametrize("method", ["auto", "greedy", "hsm", "standard"])
+def test_every_method_for_macro_f_takes_the_rare_label_guard(method):
+    check(measure("macro_f2"), method, ["rare_label_guard"])
