@@ -8,6 +8,7 @@ import pytest
 
 from sparksel.errors import InputError
 from sparksel.measures import Counts, measure
+from sparksel.selection.auto.contest import Contest
 from sparksel.selection.goal import Goal
 from sparksel.selection.methods import choose
 from tests.blocks.made import make_blocks, make_layout, noisy, predict
@@ -124,7 +125,16 @@ def test_fewer_models_than_labels_leave_the_rarest_out_and_say_so():
 
 
 @pytest.mark.slow
-def test_a_wider_tolerance_buys_a_cheaper_ensemble_that_keeps_to_it_on_new_rows():
+def test_a_wider_tolerance_buys_a_cheaper_ensemble_that_keeps_to_it_on_new_rows(monkeypatch):
+    # Only the pick reads how wide the tolerance is, so the searches run once for all three.
+    search, found = Contest.results, {}
+
+    def once(contest, rule):
+        if rule not in found:
+            found[rule] = search(contest, rule)
+        return found[rule]
+
+    monkeypatch.setattr(Contest, "results", once)
     layout, wanted = make_layout(12, 4), measure("micro_f1")
     blocks, new = (
         make_blocks(layout, *noisy(layout, 4000, seed, 0.6), block_rows=2000) for seed in (0, 1)
