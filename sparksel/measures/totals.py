@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparksel.arrays import Bools, Floats
+from sparksel.arrays import Floats
 from sparksel.measures.counts import Counts
 from sparksel.measures.definition import Measure
 from sparksel.measures.outcomes import Outcomes
@@ -50,15 +50,8 @@ class Tally:
         return figures
 
 
-def tally(
-    measures: Sequence[Measure],
-    truth: Bools,
-    reviewed: Bools | None,
-    predicted: Bools,
-    scores: Floats,
-) -> Tally:
-    """Measure rows × labels predictions. `truth` must be false wherever `reviewed` is."""
-    outcomes = Outcomes(truth, reviewed, predicted, scores)
+def tally(measures: Sequence[Measure], outcomes: Outcomes) -> Tally:
+    truth, reviewed = outcomes.truth, outcomes.reviewed
     judged = np.ones(len(truth), dtype=bool) if reviewed is None else reviewed.any(axis=1)
     all_reviewed = reviewed is None or reviewed.all()
     sums = np.zeros(len(measures))

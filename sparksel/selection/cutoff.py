@@ -8,7 +8,7 @@ from sparksel.arrays import Bools, Floats, Ints
 from sparksel.blocks import Block, Blocks, Layout
 from sparksel.ensemble import signals
 from sparksel.errors import InputError
-from sparksel.measures import Counts, Measure, tally
+from sparksel.measures import Counts, Measure, Outcomes, tally
 from sparksel.measures.definition import SetFormula
 from sparksel.selection.goal import Goal
 
@@ -140,7 +140,8 @@ def member_figures(sample: Block, layout: Layout, goal: Goal) -> Floats:
         # A lone vote has no other threshold than for saying yes always or never.
         tuned = goal.tune_thresholds and not measure.ranks and goal.combine == "average"
         threshold = shared_threshold_of_top(measure, truth, reviewed, fused) if tuned else 0.0
-        figure = tally([measure], truth, reviewed, fused > threshold, fused).figures()[measure.name]
+        outcomes = Outcomes(truth, reviewed, fused > threshold, fused)
+        figure = tally([measure], outcomes).figures()[measure.name]
         if figure is None:
             raise InputError(f"{measure.name} needs labels that were not reviewed in these rows")
         figures[member] = figure

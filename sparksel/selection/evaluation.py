@@ -46,7 +46,7 @@ def evaluate(
     """Tally each ensemble on its own labels. `blocks` must have those, and its models."""
     named = {name: _predicting(blocks.layout, name, own) for name, own in ensembles.items()}
     return blocks.reduce(
-        lambda block: {name: _tally(measures, predict(block)) for name, predict in named.items()},
+        lambda block: {name: tally(measures, predict(block)) for name, predict in named.items()},
         _added,
     )
 
@@ -64,9 +64,9 @@ def assess(
         tallies, buckets = {}, {}
         for name, predict in named.items():
             outcomes = predict(block)
-            tallies[name] = _tally(measures, outcomes)
+            tallies[name] = tally(measures, outcomes)
             buckets[name] = Buckets.of(wanted, block.groups, outcomes)
-        return Assessment(tallies, buckets, [_tally(few, own(block)) for own in others])
+        return Assessment(tallies, buckets, [tally(few, own(block)) for own in others])
 
     return blocks.reduce(summarise, Assessment.__add__)
 
@@ -82,10 +82,6 @@ def _predicting(given: Layout, name: str, ensemble: Ensemble) -> Callable[[Block
         return Outcomes(block.truth.take(labels, axis=1), reviewed, ensemble.decide(fused), fused)
 
     return predict
-
-
-def _tally(measures: Sequence[Measure], outcomes: Outcomes) -> Tally:
-    return tally(measures, outcomes.truth, outcomes.reviewed, outcomes.predicted, outcomes.scores)
 
 
 def _added(one: dict[str, Tally], other: dict[str, Tally]) -> dict[str, Tally]:

@@ -12,7 +12,7 @@ import numpy as np
 from sparksel.arrays import Bools, Floats, Ints
 from sparksel.blocks import Block, Blocks
 from sparksel.ensemble import Ensemble, decide
-from sparksel.measures import Counts, Measure, Tally, measure, tally
+from sparksel.measures import Counts, Measure, Outcomes, Tally, measure, tally
 from sparksel.measures.counts import ratio
 from sparksel.selection import cutoff, thresholds
 from sparksel.selection.goal import Goal
@@ -67,7 +67,8 @@ class Scored:
 
     def tally(self, label_thresholds: Floats, top_label: bool) -> Tally:
         predicted = decide(self.fused, label_thresholds, self.served, top_label)
-        return tally([self.goal.measure], self.truth, self.reviewed, predicted, self.fused)
+        outcomes = Outcomes(self.truth, self.reviewed, predicted, self.fused)
+        return tally([self.goal.measure], outcomes)
 
     def thresholds(self, rule: Rule) -> Floats:
         shared = self.shared(rule)

@@ -66,9 +66,7 @@ def _trace(
     return trace(blocks, scores, label_of, most, cuts, columns_that_fit(goal.task_bytes))
 
 
-def best(
-    curves: Curves, measure: Measure, team_of: Ints, cuts: Floats, guard: bool = True
-) -> Floats:
+def best(curves: Curves, measure: Measure, team_of: Ints, cuts: Floats, guard: bool) -> Floats:
     """Each column's best threshold. For micro F, the columns of a team are tuned together."""
     counts, no_yes = curves.counts, curves.bounds[1:] - 1
     chosen = best_candidates(counts, curves.bounds, measure, team_of)

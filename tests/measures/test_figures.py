@@ -9,7 +9,7 @@ import pytest
 from sklearn import metrics
 
 from sparksel.errors import InputError
-from sparksel.measures import NAMES, Counts, measure, reported, tally
+from sparksel.measures import NAMES, Counts, Outcomes, measure, reported, tally
 
 EVERY = (*reported(measure("example_f0.5", k=3)), measure("micro_f2"), measure("macro_f0.5"))
 every_measure = pytest.mark.parametrize("chosen", EVERY, ids=lambda chosen: chosen.name)
@@ -27,7 +27,7 @@ def predictions(tied=False, rows=120, labels=7):
 
 
 def figure(chosen, truth, scores, reviewed=None):
-    return tally([chosen], truth, reviewed, scores > 0, scores).figures()[chosen.name]
+    return tally([chosen], Outcomes(truth, reviewed, scores > 0, scores)).figures()[chosen.name]
 
 
 @pytest.mark.parametrize("beta", [0.5, 1, 2])
@@ -47,7 +47,7 @@ def test_f_measures_equal_scikit_learns(family, average, empty, beta):
 @pytest.mark.parametrize("tied", [False, True])
 def test_losses_and_coverage_equal_scikit_learns_with_or_without_ties(tied):
     truth, scores = predictions(tied)
-    got = tally(EVERY, truth, None, scores > 0, scores).figures()
+    got = tally(EVERY, Outcomes(truth, None, scores > 0, scores)).figures()
     some = truth.any(axis=1)
     steps = metrics.coverage_error(truth[some], scores[some]) - 1
     assert got["hamming_loss"] == pytest.approx(metrics.hamming_loss(truth, scores > 0))
@@ -86,7 +86,9 @@ def test_ties_go_against_the_prediction_or_in_label_order(name):
 )
 def test_an_empty_or_a_full_row_predicted_rightly_has_its_documented_values(true, expected):
     truth = np.full((1, 3), true)
-    got = tally(reported(measure("micro_f1")), truth, None, truth, np.zeros((1, 3))).figures()
+    got = tally(
+        reported(measure("micro_f1")), Outcomes(truth, None, truth, np.zeros((1, 3)))
+    ).figures()
     assert got == pytest.approx(dict(zip(NAMES, expected, strict=True)))
 
 
@@ -104,7 +106,9 @@ def test_the_order_of_rows_and_labels_does_not_matter(chosen):
 def test_blocks_add_up_to_the_whole(chosen, rows):
     truth, scores = predictions(tied=True)
     cuts = [slice(0, 0)] + [slice(at, at + rows) for at in range(0, len(truth), rows)]
-    parts = (tally([chosen], truth[cut], None, scores[cut] > 0, scores[cut]) for cut in cuts)
+    parts = (
+        tally([chosen], Outcomes(truth[cut], None, scores[cut] > 0, scores[cut])) for cut in cuts
+    )
     total = functools.reduce(operator.add, parts)
     assert total.rows == len(truth)
     assert total.figures()[chosen.name] == pytest.approx(figure(chosen, truth, scores), abs=1e-12)
@@ -144,14 +148,16 @@ def test_one_block_with_an_unreviewed_label_withholds_the_ranking_figures_of_all
     truth, scores = predictions()
     reviewed = np.ones_like(truth)
     reviewed[0, 0] = False
-    whole, partial = (tally(EVERY, truth, mask, scores > 0, scores) for mask in (None, reviewed))
+    whole, partial = (
+        tally(EVERY, Outcomes(truth, mask, scores > 0, scores)) for mask in (None, reviewed)
+    )
     withheld = {name for name, value in (whole + partial).figures().items() if value is None}
     assert withheld == {chosen.name for chosen in EVERY if not chosen.allows_unreviewed}
 
 
 def test_no_rows_give_no_figures():
     truth, scores = predictions()
-    figures = tally(EVERY, truth[:0], None, truth[:0], scores[:0]).figures()
+    figures = tally(EVERY, Outcomes(truth[:0], None, truth[:0], scores[:0])).figures()
     assert set(figures.values()) == {None}
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from sparksel.blocks import Block, Dense, Layout, Member
 from sparksel.errors import InputError
-from sparksel.measures import measure, tally
+from sparksel.measures import Outcomes, measure, tally
 from sparksel.selection.cutoff import member_figures, sample_rows, shared_threshold
 from sparksel.selection.goal import Goal
 
@@ -11,7 +11,7 @@ SET_MEASURES = ["example_f1", "example_f2", "hamming_loss", "micro_f1", "micro_f
 
 
 def loss(chosen, truth, reviewed, fused, threshold):
-    figures = tally([chosen], truth, reviewed, fused > threshold, fused).figures()
+    figures = tally([chosen], Outcomes(truth, reviewed, fused > threshold, fused)).figures()
     return chosen.as_loss(figures[chosen.name])
 
 

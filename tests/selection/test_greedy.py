@@ -2,16 +2,18 @@
 
 import functools
 import operator
+import tracemalloc
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sparksel.measures import NAMES, Counts, measure, tally
+from sparksel.measures import NAMES, Counts, Outcomes, measure, tally
 from sparksel.selection import cutoff
 from sparksel.selection.greedy import moments
 from sparksel.selection.greedy.forward import each_label, together
 from sparksel.selection.greedy.judges import judge_for
+from sparksel.selection.greedy.polish import polish
 from sparksel.selection.greedy.sample import Sample
 from sparksel.selection.greedy.slots import Slots
 from sparksel.selection.greedy.sorting import curves_of
@@ -50,7 +52,9 @@ def test_all_candidates_of_a_step_score_as_each_does_alone(name, combine, seed):
     expected = []
     for member in range(5):
         scores = fused(slots, seats + (slots.real & (slots.members == member)), blocks)
-        expected.append(tally([wanted], truth, None, scores > 0, scores).figures()[wanted.name])
+        expected.append(
+            tally([wanted], Outcomes(truth, None, scores > 0, scores)).figures()[wanted.name]
+        )
     losses = judge.of_members(seats, slots.real)
     # Hamming loss is judged on a scale of its own.
     scale = 2 * truth.mean() if name == "hamming_loss" else 1
@@ -118,3 +122,15 @@ def test_the_shared_threshold_among_the_top_scores_is_that_among_all(name):
     truth, scores = noisy(layout, 300, skill=1.2, share=0.04)
     given = (measure(name), truth, None, scores)
     assert cutoff.shared_threshold_of_top(*given) == cutoff.shared_threshold(*given)
+
+
+def test_polishing_a_few_models_takes_little_memory_however_many_labels_have_none():
+    slots = slots_of(make_layout(4, 2000, [[0]] * 4))
+    start = slots.empty()
+    start[0, 0] = 1
+    tracemalloc.start()
+    best = polish(start, lambda seats: -float(seats[0, 2]), Tariff(slots, 1, None), 1, 50)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert best[0].tolist() == [0, 0, 1, 0]
+    assert peak < 2**22

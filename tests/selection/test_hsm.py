@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from sklearn.metrics import fbeta_score
 
-from sparksel.errors import InputError
 from sparksel.measures import Counts, measure
 from sparksel.selection import hsm
 from sparksel.selection.counts import count
@@ -99,12 +98,6 @@ def test_a_label_shares_a_weight_of_one_among_at_most_the_budget(budget, sizes):
     weights = hsm.weigh(PARTIAL, evidence(PARTIAL)[2], Goal(measure("micro_f1"), budget))
     for models, size in zip(PARTIAL.by_label, sizes, strict=True):
         assert [weight for weight in weights[models] if weight] == [1 / size] * size
-
-
-@pytest.mark.parametrize("budget", [0, -2])
-def test_a_budget_below_one_is_refused(budget):
-    with pytest.raises(InputError, match=f"budget is {budget}"):
-        select(POOL, evidence(POOL)[2], "macro_f1", budget)
 
 
 def standard(layout, counts, name, budget, **goal):

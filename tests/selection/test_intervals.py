@@ -93,7 +93,7 @@ def covered(name, groups, shares, repeats, *, grouped=True):
     for repeat in range(repeats):
         group, pair = drawn(rng, groups, shares)
         keys = keys_of(group if grouped else np.arange(len(group)), repeat)
-        one, other = (tally([wanted], x.truth, None, x.predicted, x.scores) for x in pair)
+        one, other = (tally([wanted], x) for x in pair)
         difference = one.figures()[name] - other.figures()[name]
         found.append(paired(difference, *(Buckets.of(wanted, keys, own) for own in pair)))
     mean = np.mean([own.difference for own in found])

@@ -10,7 +10,7 @@ from sparksel.blocks import Bits, Block, Dense, Layout, LocalBlocks, Member
 from sparksel.ensemble import Ensemble
 from sparksel.errors import InputError
 from sparksel.hashing import keys_of
-from sparksel.measures import NAMES, measure, tally
+from sparksel.measures import NAMES, Outcomes, measure, tally
 from sparksel.selection.cutoff import member_figures, sample_rows, shared_threshold
 from sparksel.selection.goal import Goal
 from sparksel.selection.muse import find, largest_good, smallest_good, trial
@@ -62,7 +62,7 @@ def held_out_loss(chosen, weights, train, test):
         for blocks in (train, test)
     )
     threshold = 0 if chosen.ranks else shared_threshold(chosen, train.whole.truth, None, tuning)
-    figures = tally([chosen], test.whole.truth, None, fused > threshold, fused).figures()
+    figures = tally([chosen], Outcomes(test.whole.truth, None, fused > threshold, fused)).figures()
     return chosen.as_loss(figures[chosen.name])
 
 
@@ -253,12 +253,8 @@ def test_a_degenerate_pool_still_gives_an_ensemble(name, case):
 
 def test_what_it_cannot_serve_is_refused_by_name():
     truth, scores = small_pool(40)
-    with pytest.raises(InputError, match="macro_f1"):
-        weigh(blocks_of(truth, scores), Goal(measure("macro_f1")))
     with pytest.raises(InputError, match=r"at least 40 rows.* task_memory_mb is 0\.0625"):
         weigh(blocks_of(truth, scores), Goal(HAMMING, task_bytes=2**16))
-    with pytest.raises(InputError, match="budget is 0"):
-        weigh(blocks_of(truth, scores), Goal(HAMMING, budget=0))
     with pytest.raises(InputError, match=r"coverage .* not reviewed"):
         weigh(blocks_of(truth, scores, reviewed=truth), Goal(measure("coverage")))
 

@@ -8,7 +8,7 @@ import pytest
 from sparksel.ensemble import Ensemble
 from sparksel.errors import InputError
 from sparksel.hashing import deal_folds
-from sparksel.measures import measure, tally
+from sparksel.measures import Outcomes, measure, tally
 from sparksel.selection.cutoff import shared_threshold
 from sparksel.selection.goal import Goal
 from sparksel.selection.muse import descent, find, trial
@@ -23,7 +23,8 @@ def equal_loss(blocks, members, goal, cut=0.0):
     ensemble = Ensemble.weighing(layout, layout.equal_weights(models), goal.combine)
     fused = ensemble.fuse_scores(whole.scores, models)
     found = tally(
-        [goal.measure], whole.truth, whole.reviewed, (fused > cut) & ensemble.served, fused
+        [goal.measure],
+        Outcomes(whole.truth, whole.reviewed, (fused > cut) & ensemble.served, fused),
     )
     return goal.measure.as_loss(found.figures()[goal.measure.name])
 

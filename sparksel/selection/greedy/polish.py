@@ -34,7 +34,7 @@ def polish(
 def _neighbours(seats: Ints, tariff: Tariff) -> Iterator[Ints]:
     """With a model or a member left out, or none, and then a model or a member put in, or none."""
     slots, taken = tariff.slots, seats > 0
-    models = list(np.eye(seats.size, dtype=bool)[slots.real.ravel()].reshape(-1, *seats.shape))
+    models = [slots.models == model for model in slots.models[slots.real]]
     members = [slots.real & (slots.members == member) for member in range(len(slots.preferred))]
     parts = [np.zeros_like(taken), *models, *members]
     for out in (own for own in parts if (own & taken).any() or not own.any()):

@@ -4,7 +4,6 @@ import numpy as np
 
 from sparksel.arrays import Floats, Ints
 from sparksel.blocks import Blocks, Layout
-from sparksel.errors import InputError
 from sparksel.measures import Counts
 from sparksel.selection.goal import Goal
 from sparksel.selection.hsm import ranking, subsets
@@ -37,8 +36,6 @@ def _top(layout: Layout, order: Ints, goal: Goal) -> Floats:
 
 
 def _budget(goal: Goal) -> int:
-    if goal.budget is not None and goal.budget < 1:
-        raise InputError(f"budget is {goal.budget}, but must be at least 1")
     return goal.budget or DEFAULT_BUDGET
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from sparksel.arrays import Bools, Floats, Ints
 from sparksel.blocks import Blocks, Layout
-from sparksel.errors import InputError
 from sparksel.selection.cutoff import require_sample, sample_rows
 from sparksel.selection.goal import Goal
 from sparksel.selection.method import Found, Method
@@ -35,10 +34,6 @@ def find(blocks: Blocks, goal: Goal) -> Found:
     Members that are not selected have exactly 0. The largest sum of |weight| on any label is 1.
     This takes one pass: a task for each fold, and one that fits the same candidates on all folds.
     """
-    if not goal.measure.by_row:
-        raise InputError(f"MUSE cannot select for {goal.measure.name}: it is not a mean over rows")
-    if goal.budget is not None and goal.budget < 1:
-        raise InputError(f"budget is {goal.budget}, but must be at least 1")
     require_sample(blocks, goal.task_bytes, "MUSE")
     if goal.subsets:
         return Found(exhaustive.search(blocks, goal))
