@@ -7,6 +7,7 @@ from sparksel.errors import InputError, SetupError, SparkselError
 
 __all__ = [
     "Classifier",
+    "Estimate",
     "InputError",
     "Pool",
     "Run",
@@ -29,12 +30,13 @@ if TYPE_CHECKING:
     from sparksel.api.runs import Run
     from sparksel.api.steps import estimate, pack, prune, run, select, train
     from sparksel.api.store import Store, load, predict
+    from sparksel.intake.estimate import Estimate
 else:
     _HOMES = {
         "classifier": ("Classifier",),
         "pools": ("Pool",),
         "runs": ("Run",),
-        "steps": ("estimate", "pack", "prune", "run", "select", "train"),
+        "steps": ("Estimate", "estimate", "pack", "prune", "run", "select", "train"),
         "store": ("Store", "load", "predict"),
     }
 

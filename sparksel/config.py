@@ -175,5 +175,9 @@ def _check_together(settings: Settings) -> None:
     check(measure(settings.measure), settings.method, given)
     if settings.split_at is not None and settings.split is None:
         raise InputError(f"The setting split_at is {settings.split_at!r}, but split is not set.")
+    if settings.calibrate and settings.combine == "vote":
+        raise InputError("The setting calibrate is for averaging scores, but combine is vote.")
+    if not settings.rare_label_guard and not settings.tune_thresholds:
+        raise InputError("The setting rare_label_guard is for tuning, but tune_thresholds is off.")
     if not settings.labels:
         raise InputError("The setting labels is empty, but must name at least one column.")

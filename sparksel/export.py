@@ -15,9 +15,10 @@ import msgspec
 import numpy as np
 
 from sparksel.blocks import Kind, Layout, Member
-from sparksel.ensemble import Combine, Ensemble
+from sparksel.ensemble import Ensemble
 from sparksel.errors import InputError
 from sparksel.intake.features import FeatureSpec
+from sparksel.terms import Combine
 
 FORMAT, VERSION = "sparksel-ensemble", 1
 _RULE = "ensemble.json"

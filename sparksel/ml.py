@@ -23,7 +23,10 @@ _PREDICTING = ("features", "tasks", "task_memory_mb", "trust")
 
 @stages.with_parameters(_PREDICTING)
 class EnsembleModel(stages.Model, stages.Stage):
-    """A selected ensemble, whose `transform` adds `predicted_labels` and `scores`."""
+    """A selected ensemble, whose `transform` adds `predicted_labels` and `scores`.
+
+    It comes from `EnsembleClassifier.fit` or from `load`; its constructor is not public.
+    """
 
     def __init__(self, server: Server, run: Run | None = None) -> None:
         super().__init__()

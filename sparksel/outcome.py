@@ -12,7 +12,7 @@ import numpy as np
 
 from sparksel.blocks import Blocks, Layout
 from sparksel.comparison import Result
-from sparksel.ensemble import Combine, Ensemble
+from sparksel.ensemble import Ensemble
 from sparksel.errors import InputError
 from sparksel.intake.facts import Facts
 from sparksel.measures import Measure, Tally, measure
@@ -22,6 +22,7 @@ from sparksel.selection.evaluation import Assessment, assess
 from sparksel.selection.goal import Goal
 from sparksel.selection.method import Choice, Point
 from sparksel.settings import Settings
+from sparksel.terms import Combine
 
 log = logging.getLogger(__name__)
 

@@ -28,9 +28,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if server.own.features is not None:
             self.n_features_in_: int = server.own.features.width
 
-    def predict(self, X: Any) -> NDArray[np.int64]:
+    def predict(self, X: Any) -> NDArray[np.integer[Any]]:
         """Rows × `classes_`: 1 where the label is predicted, and else 0."""
-        return self._server.predict(X).astype(np.int64)
+        return self._server.predict(X)
 
     def decision_function(self, X: Any) -> NDArray[np.floating[Any]]:
         """Rows × `classes_` fused scores. Each label has its own threshold, which need not be 0."""

@@ -30,12 +30,12 @@ class Pool:
     def labels(self) -> tuple[str, ...]:
         return self._own.layout.labels
 
-    def collect(self, **settings: Any) -> Pool:
+    def collect(self, *, task_memory_mb: int = Settings.task_memory_mb) -> Pool:
         """The pool in this process, where selecting from it again and again takes no Spark job.
 
         One that is larger than `task_memory_mb` is refused.
         """
-        most = resolve(settings, ("task_memory_mb",)).task_bytes
+        most = resolve({"task_memory_mb": task_memory_mb}, ("task_memory_mb",)).task_bytes
         with translated():
             return self if isinstance(self._own, ArrayPool) else Pool(self._own.collected(most))
 

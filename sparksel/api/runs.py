@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sparksel.api import calls
 from sparksel.api.pools import Pool
 from sparksel.api.serving import Server
-from sparksel.arrays import Bools, Floats
+from sparksel.arrays import Floats, Ints
 from sparksel.comparison import Result
 from sparksel.config import resolve
 from sparksel.ensemble import Ensemble
@@ -69,7 +69,8 @@ class Run:
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return self._ensemble.labels
+        """As `predict` has them: in the order of `label_names` or a truth array, or else sorted."""
+        return self._server.columns
 
     @property
     def selection(self) -> dict[str, dict[str, float]]:
@@ -93,15 +94,11 @@ class Run:
         return self._server.transform(data, settings)
 
     def decision_function(self, data: Any) -> Floats:
-        """Rows × labels fused scores in this process, from an array of features or members' scores.
-
-        The columns are in the order of the setting `label_names`, or of the truth's columns if
-        that was an array or a pandas DataFrame beside arrays, or else of `labels`.
-        """
+        """Rows × `labels` fused scores in this process, from features or members' scores."""
         return self._server.decision_function(data)
 
-    def predict(self, data: Any) -> Bools:
-        """Like `decision_function`, but which labels are predicted."""
+    def predict(self, data: Any) -> Ints:
+        """Like `decision_function`, but 1 where the label is predicted, and else 0."""
         return self._server.predict(data)
 
     def export(self, path: Any) -> None:

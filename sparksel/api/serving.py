@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from sparksel.api import calls
 from sparksel.api.frames import arrays_of
-from sparksel.arrays import Bools, Floats
+from sparksel.arrays import Floats, Ints
 from sparksel.config import resolve
 from sparksel.ensemble import Ensemble
 from sparksel.errors import InputError
@@ -96,8 +96,8 @@ class Server:
     def decision_function(self, data: Any) -> Floats:
         return self.fuse(data)[:, self._places]
 
-    def predict(self, data: Any) -> Bools:
-        return self.own.ensemble.decide(self.fuse(data))[:, self._places]
+    def predict(self, data: Any) -> Ints:
+        return self.own.ensemble.decide(self.fuse(data))[:, self._places].astype(int)
 
     @cached_property
     def exported(self) -> Export:

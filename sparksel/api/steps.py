@@ -19,7 +19,7 @@ from sparksel.failures import translated
 from sparksel.intake import array_examples, array_training, array_truth, members, numpy_input
 from sparksel.intake.estimate import Estimate
 from sparksel.places import Place
-from sparksel.settings import DECLARED, Settings
+from sparksel.settings import Settings
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -104,7 +104,7 @@ def estimate(**settings: Any) -> Estimate:
     It reads the input once, refuses what they would refuse by then, and writes nothing.
     """
     data = {name: settings.pop(name, None) for name in ("train", "test", "predictions", "truth")}
-    own = resolve(settings, DECLARED)
+    own = resolve(settings, (*calls.TRAIN, *calls.PACK, *calls.SELECT, *calls.STORE, *data, "out"))
     train, test, predictions, truth = (calls.given(v, getattr(own, k)) for k, v in data.items())
     # A config file may have both, and then the one that is an argument decides.
     undecided = (data["train"] is None) == (data["predictions"] is None)
@@ -153,6 +153,11 @@ def _examples(train: Any, test: Any, settings: Settings) -> list[Any]:
     if array_examples.holds_arrays(test) and not array_examples.holds_arrays(train):
         raise InputError(
             "test is arrays but train is not; give both as tables, or both as (features, truth)."
+        )
+    if hasattr(train, "iloc") and hasattr(test, "iloc") and set(train).isdisjoint(test):
+        raise InputError(
+            "train and test share no column. If they are features and truth, give them as one "
+            "pair: run((X, Y))."
         )
     return [train, test]
 

@@ -45,8 +45,7 @@ class Store:
         return history.listing(now())
 
     @translated()
-    def load(self, run_id: str | None = None) -> Run:
-        """A finished run, by default the current one."""
+    def _load(self, run_id: str | None) -> Run:
         runs = self._log()
         from sparksel.spark import results
 
@@ -101,7 +100,7 @@ class Store:
 
 def load(store: Any, run_id: str | None = None, **settings: Any) -> Run:
     """A run in a store, by default the current one."""
-    return Store(store, **settings).load(run_id)
+    return Store(store, **settings)._load(run_id)
 
 
 @translated()
@@ -115,7 +114,7 @@ def predict(model: Any = None, input: Any = None, output: Any = None, **settings
     from sparksel.spark import output as writing
     from sparksel.spark.tables import Tables
 
-    run = store.load(own.run_id)
+    run = store._load(own.run_id)
     log.info("Predicting with the run %s", run.run_id)
     reading = {name: settings[name] for name in (*calls.PREDICT, "config") if name in settings}
     format = own.format or Tables.at(spark, store._place, None).format

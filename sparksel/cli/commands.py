@@ -65,6 +65,7 @@ def _reported(work: Callable[..., sparksel.Run], given: dict[str, Any]) -> tuple
 
 
 def _estimated(data: str, given: dict[str, Any]) -> tuple[Any, str]:
+    given = {name: value for name, value in given.items() if name not in ("report", "mlflow")}
     estimate = sparksel.estimate(**{**given, data: _needed(data, given)})
     return asdict(estimate), str(estimate)
 
@@ -115,10 +116,11 @@ def _select(**given: Any) -> sparksel.Run:
     if own.point is not None and (other := [k for k in rest if k in (*about("selection"), "seed")]):
         raise InputError(f"A point keeps its run's settings, so {other[0]} does not apply here.")
     calls.spark_for(own, [], Place.of(model), Place.of(out))
-    store = sparksel.Store(model, trust=own.trust)
     if own.point is None:
-        return sparksel.select(store.pool(own.from_run), out=out, **rest)
-    run = store.load(own.from_run).at(own.point, **own.values(("tasks", "task_memory_mb")))
+        pool = sparksel.Store(model, trust=own.trust).pool(own.from_run)
+        return sparksel.select(pool, out=out, **rest)
+    run = sparksel.load(model, own.from_run, trust=own.trust)
+    run = run.at(own.point, **own.values(("tasks", "task_memory_mb")))
     return run.save(out, **own.values(calls.STORE))
 
 

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from sparksel.arrays import Bools, Matrix
 from sparksel.errors import InputError
-from sparksel.intake import array_truth, arrow, examples, members
+from sparksel.intake import array_truth, arrow, examples
 from sparksel.intake.arrow import Batch
 from sparksel.intake.features import FeatureSpec
 from sparksel.intake.findings import listed
@@ -52,8 +52,8 @@ def read(
     """
     data = _pair("train", data, settings)
     features, truth = _arrays("train", *data)
-    names, labels = map(_column_names, data)
-    labels = members.numbered(truth.shape[1], settings.label_names or labels, "label_names")
+    names = _column_names(data[0])
+    labels = array_truth.label_names(data[1], truth.shape[1], settings)
     settings = replace(settings, label_names=labels)
     split = array_truth.split_of(per_row, settings, None if test is None else "the test arrays")
     if test is not None:

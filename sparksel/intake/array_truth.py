@@ -12,8 +12,9 @@ from scipy import sparse
 
 from sparksel.arrays import Bools
 from sparksel.errors import InputError
-from sparksel.intake import arrow
+from sparksel.intake import arrow, members
 from sparksel.intake.facts import split_in_words
+from sparksel.intake.findings import listed
 from sparksel.settings import Settings
 
 PER_ROW = ("group", "split", "reviewed")
@@ -25,6 +26,14 @@ def in_order_of(labels: Sequence[str], values: Any) -> Any:
     if isinstance(values, pd.DataFrame) and sorted(map(str, values.columns)) == sorted(labels):
         return values.rename(columns=str)[list(labels)]
     return values
+
+
+def label_names(truth: Any, count: int, settings: Settings) -> tuple[str, ...]:
+    """Those of the setting, or else a pandas DataFrame's columns, or else numbers."""
+    own = tuple(map(str, getattr(truth, "columns", ())))
+    if len(set(own)) < len(own):
+        raise InputError(f"The truth has columns of the same name: {listed(own)}.")
+    return members.numbered(count, settings.label_names or own, "label_names")
 
 
 def flags(what: str, values: Any) -> Bools:

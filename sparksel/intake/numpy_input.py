@@ -61,8 +61,9 @@ def holds_arrays(predictions: Any) -> bool:
 
 def pack(predictions: Any, truth: Any, per_row: Mapping[str, Any], settings: Settings) -> ArrayPool:
     """A row's id is its number."""
-    truth = array_truth.flags("truth", array_truth.in_order_of(settings.label_names, truth))
-    labels = members.numbered(truth.shape[1], settings.label_names, "label_names")
+    given = array_truth.in_order_of(settings.label_names, truth)
+    truth = array_truth.flags("truth", given)
+    labels = array_truth.label_names(given, truth.shape[1], settings)
     settings = replace(settings, label_names=labels)
     scores = _by_member(predictions, settings.member_names, len(truth))
     members.refuse_strangers(scores, settings)

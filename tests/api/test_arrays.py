@@ -101,6 +101,8 @@ def test_a_gap_is_a_bad_row_or_takes_the_mean():
     ("given", "settings", "message"),
     [
         ((X, Y), {}, r"must be the pair \(features, truth\)"),
+        ((pd.DataFrame(X), pd.DataFrame(Y, columns=LABELS)), {}, "give them as one pair"),
+        ((TRAIN,), {"calibrate": True, "combine": "vote"}, "calibrate is for averaging"),
         ((TRAIN, "test.parquet"), {}, "test must be the pair"),
         (("train.parquet", TEST), {}, "test is arrays but train is not"),
         (((X, Y[:, 0]),), {}, "must be rows × labels"),
@@ -134,3 +136,12 @@ def test_arrays_past_a_limit_are_refused_before_training(monkeypatch):
     for make, given in [(sparksel.train, [TRAIN]), (sparksel.pack, [[Y * 0.5] * 3, Y])]:
         with pytest.raises(InputError, match="the limit in one process"):
             make(*given)
+
+
+def test_a_runs_labels_name_the_columns_that_it_predicts():
+    truth = pd.DataFrame(Y, columns=["z", "b", "y", "a"])
+    trained = run_by_hsm((X, truth), **QUICK)
+    pruned = sparksel.prune([Y * 0.8 + 0.1] * 2, truth, method="hsm")
+    for run, given in [(trained, X), (pruned, [Y * 0.8 + 0.1] * 2)]:
+        predicted = pd.DataFrame(run.predict(given), columns=run.labels)
+        assert f1_score(truth, predicted[truth.columns], average="macro") > 0.7

@@ -33,6 +33,13 @@ def python_names():
     return found
 
 
+def stage_names():
+    from sparksel import ml
+
+    stages = {name: getattr(ml, name) for name in ml.__all__}
+    return {name: {key for key in vars(own) if key[0] != "_"} for name, own in stages.items()}
+
+
 def flags():
     return {
         name: [flag for own in command.params for flag in (*own.opts, *own.secondary_opts)]
@@ -59,6 +66,12 @@ def json_keys():
 
 def test_the_python_names_are_these_and_no_others():
     assert python_names() == PINNED["python"]
+
+
+def test_no_parameter_or_method_of_a_stage_is_gone():
+    now = stage_names()
+    for stage, pinned in PINNED["ml"].items():
+        assert set(pinned.split()) - now[stage] == set(), stage
 
 
 def test_no_setting_is_gone():

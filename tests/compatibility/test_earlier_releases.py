@@ -53,7 +53,7 @@ def test_a_store_opens_whole_and_predicts_as_it_did(export, folder, expected, sp
     name = Path(export).stem
     store = sparksel.Store(shutil.copytree(folder / name, tmp_path / name))
     assert [(own["run_id"], own["state"]) for own in store.runs()] == [("first", "current")]
-    run, then = store.load(), expected["stores"][name]
+    run, then = sparksel.load(tmp_path / name), expected["stores"][name]
     assert then["summary"].items() <= run.summary.items()
     assert run.selection == then["selection"]
     assert f"{then['summary']['selected']['test']['micro_f1']:.3f}" in run.report()

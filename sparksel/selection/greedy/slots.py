@@ -13,7 +13,8 @@ import numpy as np
 
 from sparksel.arrays import Bools, Floats, Ints
 from sparksel.blocks import Block, Layout
-from sparksel.ensemble import Combine, Ensemble, signals
+from sparksel.ensemble import Ensemble, signals
+from sparksel.terms import Combine
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,10 +10,11 @@ from scipy import sparse
 
 from sparksel.arrays import Bools, Floats, Ints, Matrix
 from sparksel.blocks import Block, Layout
-from sparksel.ensemble import Combine, signals
+from sparksel.ensemble import signals
 from sparksel.errors import InputError
 from sparksel.measures import Measure
 from sparksel.measures.counts import ratio
+from sparksel.terms import Combine
 
 CHUNK_CELLS = 2**18
 """The size of the working arrays wherever all rows are gone through."""
