@@ -1,10 +1,15 @@
 PYTHON ?= python3
-VENV ?= .venv
-LOCK ?= requirements/dev.txt
+# ON=oldest is Spark 3.5, Delta 3.3 and the oldest libraries, which need Python 3.10 or 3.11.
+ON ?= dev
+VENV = $(if $(filter dev,$(ON)),.venv,.venv-$(ON))
+LOCK = requirements/$(ON).txt
 BIN = $(VENV)/bin
 READY = $(VENV)/.installed
 
-.PHONY: demo test test-cluster test-connect test-oldest test-slow bench reproduce lint zip lock
+.DEFAULT_GOAL = demo
+.PHONY: install demo test test-cluster test-connect test-slow bench reproduce lint zip lock
+
+install: $(READY)
 
 demo: $(READY)
 	@$(BIN)/sparksel demo
@@ -12,17 +17,14 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/python -m pytest -m "not slow" $(ARGS)
 
-# The end-to-end tests again, with executors in processes of their own and through Spark Connect.
-# The pool of over 128 MiB runs only on Connect, whose messages are capped at that size.
-test-cluster: $(READY)
-	SPARKSEL_TEST_SESSION=cluster $(BIN)/python -m pytest -m "anywhere and not slow" $(ARGS)
-
+# The end-to-end tests again, through Spark Connect. The pool of over 128 MiB runs only there, since
+# its messages are capped at that size.
 test-connect: $(READY)
 	SPARKSEL_TEST_SESSION=connect $(BIN)/python -m pytest -m anywhere $(ARGS)
 
-# Spark 3.5, Delta 3.3 and the oldest libraries, which need Python 3.10 or 3.11.
-test-oldest:
-	$(MAKE) test VENV=.venv-oldest LOCK=requirements/oldest.txt ARGS='-m "(anywhere or not spark) and not slow"'
+# And with executors in processes of their own.
+test-cluster: $(READY)
+	SPARKSEL_TEST_SESSION=cluster $(BIN)/python -m pytest -m "anywhere and not slow" $(ARGS)
 
 # spark-submit, a standalone cluster, killed drivers, rival writers and the longest of the others.
 test-slow: $(READY)

@@ -9,10 +9,13 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("SPARKSEL_DATA", ROOT.parent / "shared" / "data"))
 
-# The optimising compiler costs small jobs more than it saves them.
+# The optimising compiler costs small jobs more than it saves them, and Spark's jars need no check.
 _JVM = "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC"
+_JVM += " -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 _JVM += " -Djdk.lang.Process.launchMechanism=VFORK" if sys.platform == "linux" else ""
 QUICK_JVM = {f"spark.{side}.extraJavaOptions": _JVM for side in ("driver", "executor")}
+# A run repeats most of the last one's generated code, which by default would be evicted by then.
+QUICK_JVM["spark.sql.codegen.cache.maxEntries"] = "5000"
 # Hadoop starts a chmod for each file that it writes, and a checksum file doubles that.
 NO_CHECKSUM_FILES = {"spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem"}
 

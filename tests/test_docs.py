@@ -45,6 +45,10 @@ def test_a_pages_python_runs_from_top_to_bottom(code, on_spark, request, tmp_pat
         rows = rows.withColumnRenamed("labels", "tags")
         known = np.array(columns["features"]), samples.flags_of(columns["labels"])
         given |= {"df": rows, "new_df": rows, "estimators": [KNeighborsClassifier().fit(*known)]}
+        stories = rows.selectExpr("tags", "concat_ws(' ', tags, id % 7) AS text").limit(60)
+        given |= {"stories": stories, "new_stories": stories}
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path / 'mlflow.db'}")
     monkeypatch.chdir(tmp_path)
     exec(code, given)
 

@@ -33,6 +33,8 @@ _EMBEDDED = {
     # It costs several calls to the JVM for each column expression, and prints errors as JSON.
     "spark.python.sql.dataFrameDebugging.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
+    # With one session there is nothing to isolate, and each class would be sought over the network.
+    "spark.sql.artifact.isolation.enabled": "false",
     # Delta would read the log of each small table with 50 tasks.
     "spark.databricks.delta.snapshotPartitions": "1",
 }

@@ -1,3 +1,4 @@
+import functools
 import json
 
 import pytest
@@ -14,8 +15,9 @@ pytestmark = pytest.mark.slow
 def test_whenever_the_driver_is_killed_readers_see_one_whole_ensemble(spark, tmp_path, format):
     data = samples.write_parquet(tmp_path / "rows.parquet", samples.examples())
     store = tmp_path / "store"
-    old = run_by_hsm(data, out=store, format=format, run_id="old", members=3, budget=1)
-    new = run_by_hsm(data, members=5, budget=2)
+    arrays = functools.partial(run_by_hsm, samples.arrays(), label_names=samples.LABELS)
+    old = arrays(out=store, format=format, run_id="old", members=3, budget=1, keep=False)
+    new = arrays(members=5, budget=2)
     command = sparksel_command(
         "run", "--train", data, "--out", store, "--run-id", "new", "--members", 5, "--budget", 2,
         *samples.BY_HSM,

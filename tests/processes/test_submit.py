@@ -43,7 +43,7 @@ def test_both_methods_run_from_partitioned_delta_through_spark_submit(spark, tmp
         summaries = list(map(json.loads, job.finish().splitlines()))
 
     assert [summary["method"] for summary in summaries] == ["hsm", "muse"]
-    pool = sparksel.train(data, members=6)
+    pool = sparksel.train(samples.arrays(), label_names=samples.LABELS, members=6)
     for summary in summaries:
         method = summary["method"]
         here = sparksel.select(pool, method=method, measure="hamming_loss", budget=2)
@@ -112,4 +112,5 @@ def test_a_standalone_cluster_without_sparksel_loses_an_executor_and_nothing_els
         job.finish()
 
     assert "Lost executor" in job.said
-    assert samples.same_result(sparksel.load(tmp_path / "store"), sparksel.run(data, **settings))
+    undisturbed = sparksel.run(samples.arrays(1500), label_names=samples.LABELS, **settings)
+    assert samples.same_result(sparksel.load(tmp_path / "store"), undisturbed)

@@ -5,7 +5,7 @@ import pytest
 
 import sparksel
 from tests import samples
-from tests.samples import LABELS, command, figures_by_scikit_learn, frame, same_result
+from tests.samples import LABELS, command, figures_by_scikit_learn
 
 
 @pytest.mark.anywhere
@@ -33,12 +33,3 @@ def test_another_point_of_the_stored_curve_is_published_without_training(spark, 
     assert (
         pytest.approx(micro) == second["selected"]["test"]["micro_f1"] == point["test"]["micro_f1"]
     )
-
-
-@pytest.mark.slow
-def test_a_collected_pool_selects_as_it_does_on_spark_and_a_large_one_is_refused(spark):
-    pool = sparksel.train(frame(spark, samples.examples(3500)), members=30, learner="ridge")
-    runs = (sparksel.select(own, max_models=10) for own in (pool, pool.collect()))
-    assert same_result(*runs)
-    with pytest.raises(sparksel.InputError, match="task_memory_mb is 1; raise it"):
-        pool.collect(task_memory_mb=1)

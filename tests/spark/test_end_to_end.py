@@ -99,11 +99,11 @@ def test_vectors_train_alike_and_every_input_column_comes_back(spark, tmp_path):
         [(*own, *extras) for own in zip(columns["id"], vectors, columns["labels"], strict=True)],
         ["id", "the.vector", "labels", "a map", "member", "`values`"],
     )
-    settings = {"members": 3, "work": tmp_path, "format": "parquet"}
 
-    run = sparksel.select(sparksel.train(rows, features="the.vector", **settings))
+    pool = sparksel.train(rows, features="the.vector", members=3, work=tmp_path, format="parquet")
+    run = sparksel.select(pool)
 
-    plain = sparksel.select(sparksel.train(frame(spark, columns), **settings))
+    plain = sparksel.run(samples.arrays(120), label_names=LABELS, members=3)
     assert samples.same_result(run, plain)
     served = run.transform(rows)
     assert served.columns == [*rows.columns, "predicted_labels", "scores"]

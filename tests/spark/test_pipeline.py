@@ -88,24 +88,6 @@ def test_saved_files_cannot_claim_trust_and_wrong_settings_are_refused_at_once(s
     assert np.allclose([tagged.scores[label] for label in samples.LABELS], fused[0])
 
 
-def test_a_collected_pool_selects_exports_and_predicts_as_the_pool_on_spark(spark, tmp_path):
-    rows = samples.examples(120)
-    pool = sparksel.train(samples.frame(spark, rows), members=3, learner="ridge", folds=2)
-    there, here = (sparksel.select(own, method="hsm", budget=1) for own in (pool, pool.collect()))
-    assert samples.same_result(there, here)
-    there.export(tmp_path / "there.zip")
-    here.export(tmp_path / "here.zip")
-    scores = [
-        sparksel.Classifier(tmp_path / name).decision_function(rows["features"])
-        for name in ("there.zip", "here.zip")
-    ]
-    assert np.array_equal(*scores)
-    tagged = here.transform(samples.frame(spark, rows)).orderBy("id").collect()
-    assert np.allclose(
-        [[row.scores[x] for x in samples.LABELS] for row in tagged], scores[0], atol=1e-5
-    )
-
-
 def test_the_example_tags_the_reuters_stories(spark, tmp_path):
     from pyspark.sql import functions as sql
 

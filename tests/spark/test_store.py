@@ -70,7 +70,7 @@ def test_a_retry_resumes_and_another_run_under_the_same_id_is_refused(
         run_by_hsm(data, out=store, run_id="a", budget=2)
     with pytest.raises(sparksel.InputError, match="started with other input"):
         run_by_hsm(frame(spark, samples.examples(seed=1)), out=store, run_id="a")
-    whole = run_by_hsm(data)
+    whole = run_by_hsm(samples.arrays(), label_names=LABELS)
     samples.write_parquet(data / "b.parquet", samples.examples(20, seed=2))
     capsys.readouterr()
     main([*map(str, flags), "--task-memory-mb", "900"])
@@ -234,7 +234,7 @@ def test_clean_up_takes_the_abandoned_and_spares_the_living_and_a_pool_in_use(
     assert removed == ["dead"]
     assert spark.read.parquet(str(tmp_path / "work" / "examples")).count() == 0
     assert store.clean(keep_last=0, dry_run=True) == ["again"]
-    assert store.load().transform(rows).count() == 300
+    assert sparksel.load(tmp_path).transform(rows).count() == 300
     with pytest.raises(sparksel.InputError, match="'dead' was cleaned up"):
         run_by_hsm(rows, run_id="dead", **settings)
 

@@ -147,3 +147,28 @@ def test_only_the_models_that_the_ensemble_needs_are_stored(spark, tmp_path):
     assert sorted(row.member for row in stored) == sorted(run.members)
     links = sum(len(loads(bytes(row.data), trust=False).labels) for row in stored)
     assert len(LABELS) < links == run.summary["selected"]["models"]
+
+
+def test_spark_and_this_process_train_select_and_export_alike(spark, tmp_path):
+    """With groups, unreviewed labels and sparse rows, and with the pool collected too."""
+    features, truth = samples.arrays(1500)
+    features[np.abs(features) < 1.3] = 0
+    group, reviewed = np.arange(1500) // 3, np.arange(truth.size).reshape(truth.shape) % 7 > 0
+    columns = {"features": list(features), "labels": samples.names_of(truth), "id": range(1500)}
+    rows = frame(spark, columns | {"shop": group, "seen": samples.names_of(reviewed)})
+    settings = {"pool": "chains", "members": 50, "learner": "ridge", "folds": 2, "seed": 3}
+    there = sparksel.train(rows, group="shop", reviewed="seen", **settings)
+    per_row = {"group": group, "reviewed": reviewed, "label_names": LABELS}
+    here = sparksel.train((features, truth), **per_row, **settings)
+
+    runs = [sparksel.select(own, max_models=10) for own in (there, there.collect(), here)]
+
+    scores = []
+    for run in runs:
+        assert same_result(run, runs[0])
+        run.export(tmp_path / "tags.zip")
+        scores.append(sparksel.Classifier(tmp_path / "tags.zip").decision_function(features))
+    served = runs[-1].transform(rows).orderBy("id").collect()
+    assert np.allclose(scores, [[row.scores[x] for x in LABELS] for row in served], atol=1e-5)
+    with pytest.raises(sparksel.InputError, match="task_memory_mb is 1; raise it"):
+        there.collect(task_memory_mb=1)
