@@ -1,12 +1,10 @@
 """A pandas DataFrame as the arrays that an ensemble takes, going by the names of its columns."""
 
-from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from sparksel.errors import InputError
 from sparksel.export import Export
+from sparksel.intake.array_examples import numbers_of
 from sparksel.intake.findings import listed
 
 
@@ -30,17 +28,10 @@ def arrays_of(data: Any, own: Export) -> Any:
             f"The DataFrame lacks the columns {listed(missing)}; "
             "to go by position, give its to_numpy()."
         )
-    return _numbers(lambda: frame[names].astype(np.float64).to_numpy(), "The features")
+    return numbers_of(frame[names], "The features")
 
 
 def _stacked(frame: Any, name: str) -> Any:
     """A column of numbers, or of arrays of them, as a matrix."""
-    rows = _numbers(lambda: np.array(frame[name].tolist(), np.float64), f"The cells of {name!r}")
+    rows = numbers_of(frame[name].tolist(), f"The cells of {name!r}")
     return rows[:, None] if rows.ndim == 1 else rows
-
-
-def _numbers(convert: Callable[[], Any], what: str) -> Any:
-    try:
-        return convert()
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{what} must be numbers, as many in every row: {error}") from None

@@ -6,6 +6,7 @@ import logging
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from sparksel import formats
 from sparksel.api import calls
 from sparksel.api.pools import Pool
 from sparksel.api.runs import Run
@@ -110,6 +111,11 @@ def predict(model: Any = None, input: Any = None, output: Any = None, **settings
     store = Store(calls.given(model, own.model), trust=own.trust, spark=own.spark)
     data = calls.required("input", input, own.input)
     target = Place.of(calls.required("output", output, own.output))
+    if not target.in_catalog and formats.form_of(target.address) is not None:
+        raise InputError(
+            f"The output {target} would be a Delta or Parquet table; give it another ending. "
+            "With the format parquet, pandas.read_parquet opens it."
+        )
     spark = calls.spark_for(own, [data], store._place, also=[target])
     from sparksel.spark import output as writing
     from sparksel.spark.tables import Tables

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from sparksel.arrays import Bools, Matrix
+from sparksel.arrays import Bools, Floats, Matrix
 from sparksel.errors import InputError
 from sparksel.intake import array_truth, arrow, examples
 from sparksel.intake.arrow import Batch
@@ -77,6 +77,18 @@ def read(
     return rows, Origin("the arrays", spec, labels, split, content), settings
 
 
+def numbers_of(values: Any, what: str) -> Floats:
+    """An array, nested lists or a pandas DataFrame as 64-bit floats."""
+    try:
+        if isinstance(values, pd.DataFrame):
+            texts = values.select_dtypes(exclude=["number", "bool", "boolean"]).columns
+            what += f" {listed(map(str, texts))}" if len(texts) else ""
+            values = values.astype(np.float64)  # NumPy would not take its NA for NaN.
+        return np.asarray(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be numbers, as many in every row: {error}") from None
+
+
 def _pair(name: str, data: Any, settings: Settings) -> tuple[Any, Any]:
     if not (isinstance(data, tuple | list) and len(data) == 2):
         raise InputError(
@@ -95,12 +107,8 @@ def _column_names(table: Any) -> tuple[str, ...]:
 
 def _arrays(name: str, features: Any, truth: Any) -> tuple[Matrix, Bools]:
     truth = array_truth.flags(f"{name}'s truth", truth)
-    try:
-        if isinstance(features, pd.DataFrame):
-            features = features.astype(np.float64)  # NumPy would not take its NA for NaN.
-        features = features if sparse.issparse(features) else np.asarray(features, np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name}'s features must be numbers: {error}") from None
+    if not sparse.issparse(features):
+        features = numbers_of(features, f"{name}'s features")
     if features.ndim != 2 or features.shape[0] != len(truth):
         raise InputError(
             f"{name}'s features have the shape {features.shape}, but must be rows × features "

@@ -98,13 +98,15 @@ def features(source: Source, chosen: Sequence[str]) -> dict[str, Column]:
     if len(found) > 1 or not holds(kind, NUMBER):
         for name, (_, own) in zip(chosen, found, strict=True):
             if not isinstance(own, NUMBER):
-                alone = "" if source.sheet else ", or alone an array of numbers or a vector"
-                refuse_type(source, name, own, f"a number{alone} (the setting features)")
+                otherwise = _NO_FEATURE if source.sheet else _ALONE
+                refuse_type(source, name, own, f"a number{otherwise}")
         column = sql.array(*(number.cast("double") for number, _ in found))
     return {"width": sql.size(column), "indices": dense, "values": column.cast("array<double>")}
 
 
 _VECTOR = {"size", "indices", "values"}
+_ALONE = ", or alone an array of numbers or a vector (the setting features)"
+_NO_FEATURE = "; if it is no feature, give it as the setting id, or list the others as features"
 
 
 def with_leaks(rows: DataFrame, alike_in: Sequence[str]) -> DataFrame:

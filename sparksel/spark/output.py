@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from pyspark.sql import DataFrame, SparkSession
 
-from sparksel import formats
 from sparksel.errors import InputError
 from sparksel.intake.naming import told_apart
 from sparksel.places import Place
@@ -23,8 +22,6 @@ def write(frame: DataFrame, place: Place, format: Format, inputs: Sequence[Place
         if format == "parquet":
             # Parquet's overwrite deletes first, so meet any bad input while the old rows stand.
             frame.write.format("noop").mode("overwrite").save()
-    if not place.in_catalog and formats.form_of(place.address) is not None:
-        raise InputError(f"The output {place} would be a {format} table; give it another ending.")
     frame = frame.toDF(*told_apart(frame.columns))
     writer = frame.write.format(format).mode("overwrite").option("overwriteSchema", "true")
     if format == "delta" and any(set(name) & set(" ,;{}()\n\t=") for name in frame.columns):

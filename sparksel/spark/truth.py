@@ -65,10 +65,13 @@ def columns_of(source: Source, reading: Settings, flaws: list[Column]) -> dict[s
 def _flag_columns(source: Source, settings: Settings) -> tuple[str, ...]:
     """The names of the 0/1 label columns; none if the labels are in one."""
     chosen = source.header.expand(settings.labels)
-    if source.sheet and (flags := source.sheet.flags) and not source.has(chosen[0]):
+    likely = [*source.sheet.flags, *source.sheet.why_text] if source.sheet else []
+    # With one column, the delimiter is more likely wrong, which the other message tells.
+    if likely and len(source.header.names) > 1 and not source.has(chosen[0]):
         raise InputError(
             f"{source.name} has no column {chosen[0]!r}, so say which hold the labels with the "
-            f"setting labels: a,b or tag_* or first:last. These could be: {listed(flags, 12)}."
+            "setting labels: one column of names, or 0/1 columns as a,b or tag_* or first:last. "
+            f"These could be: {listed(likely, 12)}."
         )
     _, kind = source.column(chosen[0], "labels")
     several = len(chosen) > 1 or (isinstance(kind, columns.NUMBER) and chosen != ("labels",))

@@ -73,7 +73,7 @@ def test_a_pandas_frame_is_read_by_name_and_never_by_position():
     assert np.allclose(server.decision_function(frame.iloc[:, ::-1]), fused, atol=1e-6)
     with pytest.raises(InputError, match="lacks the columns 'c'"):
         server.predict(frame.drop(columns="c"))
-    with pytest.raises(InputError, match="must be numbers"):
+    with pytest.raises(InputError, match="' must be numbers"):
         server.predict(frame.assign(c="text"))
     server, fused = trained(learner="ridge")
     cells = pd.DataFrame({"features": list(FEATURES)})

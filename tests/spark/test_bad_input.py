@@ -96,7 +96,7 @@ def test_predict_names_bad_rows_and_never_overwrites_other_data(spark, tmp_path)
     data = samples.write_parquet(tmp_path / "rows" / "a.parquet", samples.examples(60)).parent
     store, output = tmp_path / "store", tmp_path / "tagged"
     run_by_hsm(data, out=store, format="parquet", members=1)
-    notes = tmp_path / "notes.csv"
+    notes = tmp_path / "notes.md"
     notes.write_text("precious")
     narrow = frame(spark, changed("features", [1.0, 2.0]))
 
@@ -110,6 +110,7 @@ def test_predict_names_bad_rows_and_never_overwrites_other_data(spark, tmp_path)
         data: "the input too",
         store: "other data",
         notes: "other data",
+        tmp_path / "tagged.csv": "give it another ending",
     }.items():
         with pytest.raises(sparksel.InputError, match=message):
             sparksel.predict(store, data, target)

@@ -90,6 +90,8 @@ def test_train_and_test_meet_by_name_across_forms(spark, tmp_path):
     ("columns", "settings", "message"),
     [
         (FLAGS, {}, "say which hold the labels .* could be: 'Cat', 'a.b c'"),
+        ({"tags": ["a|b"] * 60}, {}, "say which hold the labels .* could be: 'tags'"),
+        ({"y": [0, 1] * 30, "sku": ["R-1"] * 60}, {"labels": ("y",)}, "'sku'.*as the setting id"),
         ({"labels": ["a,b;c"] * 60}, {}, "',' in 'a,b;c' and ';' .* setting label_separator"),
         ({"labels": ["cat dog"] * 60}, {}, "'cat dog'.* setting label_separator"),
         ({"labels": ["['a' 'b']"] * 60}, {}, "has brackets, but is no list.* 60 .line"),
