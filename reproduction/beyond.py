@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from reproduction import hsm
-from reproduction.local import LocalTrial
+from reproduction.runs import Trial
 from reproduction.tables import short, table
 
 SPLITS = {"scene": 30, "emotions": 30, "cal500": 30, "corel5k": 10}
@@ -49,7 +49,7 @@ def study(names: Sequence[str]) -> Iterator[str]:
 
 
 def _against_muse(name: str) -> list[str]:
-    trials, cells, sizes = [LocalTrial(name, split, split) for split in range(SPLITS[name])], [], []
+    trials, cells, sizes = [Trial(name, split, split) for split in range(SPLITS[name])], [], []
     for measure, best in zip(MEASURES, BEST_OF_SIX[name], strict=True):
         runs = [own.summary(measure=measure, budget=5, per_label=False) for own in trials]
         mean = round(float(np.mean([_figure(run) for run in runs])), 3)
@@ -60,7 +60,7 @@ def _against_muse(name: str) -> list[str]:
 
 
 def _against_hsm(name: str) -> list[str]:
-    trials, cells = [LocalTrial(name, None, seed) for seed in range(hsm.RUNS)], []
+    trials, cells = [Trial(name, None, seed) for seed in range(hsm.RUNS)], []
     for at, measure in enumerate(hsm.MEASURES):
         figures = np.array([_figure(own.summary(measure=measure, budget=3)) for own in trials])
         best, mean = max(row[at][at] for row in hsm.PAPER[name].values()), figures.mean()
@@ -70,11 +70,11 @@ def _against_hsm(name: str) -> list[str]:
 
 
 def _against_svms(name: str, measure: str) -> list[str]:
-    trial = LocalTrial(name, None, 0)
+    trial = Trial(name, None, 0)
     default = trial.summary(measure=measure)
     models = default["full"]["models"]
     gap = trial.summary(measure=measure, max_models=models // 10)["intervals"]["full"]
-    svms = _figure(LocalTrial(name, None, 0, settings=SVMS).summary(measure=measure, method="hsm"))
+    svms = _figure(Trial(name, None, 0, settings=SVMS).summary(measure=measure, method="hsm"))
     quoted = LIBMULTILABEL.get(name, (0, 0))[hsm.MEASURES.index(measure)]
     near = gap["difference"] >= -NEAR or gap["high"] >= 0
     return [

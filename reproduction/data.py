@@ -8,10 +8,8 @@ import json
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -39,16 +37,6 @@ class Rows:
     truth: Bools
     labels: tuple[str, ...]
     test: Bools
-
-    def frame(self) -> Any:
-        """In pandas, with the columns id, features, labels and test."""
-        features, names = self.features, np.array(self.labels)
-        if sparse.issparse(features):
-            size = features.shape[1]
-            features = [{"size": size, "indices": r.indices, "values": r.data} for r in features]
-        labels = [names[own].tolist() for own in self.truth]
-        columns = {"features": list(features), "labels": labels, "test": self.test}
-        return pd.DataFrame({"id": range(len(labels)), **columns})
 
 
 def rows_of(name: str, split: int | None = None) -> Rows:
