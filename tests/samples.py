@@ -100,7 +100,7 @@ def command(capsys, *arguments):
 def same_result(one, other):
     """Whether two runs selected the same and measured the same."""
     figures = [[run.summary[name]["test"] for name in ("selected", "full")] for run in (one, other)]
-    values = [[value for side in sides for value in side.values()] for sides in figures]
+    values = [[value or 0 for side in sides for value in side.values()] for sides in figures]
     weights = [[w for own in run.selection.values() for w in own.values()] for run in (one, other)]
     kept = [{label: list(own) for label, own in run.selection.items()} for run in (one, other)]
     return kept[0] == kept[1] and np.allclose(*weights) and np.allclose(*values, rtol=0, atol=1e-9)
