@@ -92,6 +92,7 @@ def test_places_that_hold_no_table_are_refused(spark, tmp_path):
             sparksel.train(place)
 
 
+@pytest.mark.slow
 def test_predict_names_bad_rows_and_never_overwrites_other_data(spark, tmp_path):
     data = samples.write_parquet(tmp_path / "rows" / "a.parquet", samples.examples(60)).parent
     store, output = tmp_path / "store", tmp_path / "tagged"

@@ -39,6 +39,7 @@ def test_the_mixed_pool_trains_in_passes_and_learns_what_no_line_can(spark):
     assert run.summary["selected"]["test"]["macro_f1"] > 0.95
 
 
+@pytest.mark.slow
 def test_other_learners_train_on_whole_groups_that_keep_a_rare_labels_positives(spark, tmp_path):
     from sparksel.pool import loads
 
@@ -94,6 +95,7 @@ def test_a_job_past_a_limit_is_refused_before_training(spark, settings, message)
         sparksel.run(frame(spark, samples.examples()), **settings)
 
 
+@pytest.mark.slow
 def test_libsvm_files_of_different_widths_are_read_alike(spark, tmp_path):
     train, test = public("yeast-libsvm/yeast_train.txt.gz"), tmp_path / "test.svm"
     test.write_text("0,2 1:0.5\n1 2:0.25 500:9\n1 2:0.25\n")

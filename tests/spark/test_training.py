@@ -58,6 +58,7 @@ def test_the_same_seed_selects_the_same_under_another_partitioning(spark):
         assert same_result(*(sparksel.select(own, budget=2, **settings) for own in (one, other)))
 
 
+@pytest.mark.slow
 def test_columns_of_numbers_and_of_0_and_1_give_the_same_as_arrays(spark):
     columns = samples.examples()
     features, truth = np.array(columns["features"]), samples.flags_of(columns["labels"])
@@ -149,6 +150,7 @@ def test_only_the_models_that_the_ensemble_needs_are_stored(spark, tmp_path):
     assert len(LABELS) < links == run.summary["selected"]["models"]
 
 
+@pytest.mark.slow
 def test_spark_and_this_process_train_select_and_export_alike(spark, tmp_path):
     """With groups, unreviewed labels and sparse rows, and with the pool collected too."""
     features, truth = samples.arrays(1500)
