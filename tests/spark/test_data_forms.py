@@ -151,9 +151,10 @@ def test_every_form_is_packed_to_the_same_rows(spark, tmp_path):
         surveyed(spark, mixed),
     ]
     head = ("key", "row_id", "group_id", "test", "truth")
-    first, *others = ((own.shape, own.rows.select(*head).collect()) for own in forms)
+    first, *others = ((seen.shape, rows.select(*head).collect()) for seen, rows in forms)
     assert others == [first] * 3
-    assert "features are all columns that no setting names: 'x.1'" in forms[0].facts.notes[0]
+    [note] = forms[0][0].facts.notes
+    assert "features are all columns that no setting names: 'x.1'" in note
 
 
 def test_a_stored_run_predicts_the_same_from_any_form_and_fills_gaps(spark, tmp_path):
