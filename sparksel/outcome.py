@@ -96,6 +96,7 @@ class Outcome:
         return [
             {
                 "point": number,
+                "picked": point.method,
                 **_size(point.ensemble),
                 "selection": {self.measure.name: _plain(point.figure)},
                 "test": tally.figures(),
@@ -133,7 +134,7 @@ def at_point(
 ) -> Outcome:
     """The same for a point, counted from 1, of the curve that these settings gave."""
     goal = _goal(rows.layout, facts, settings, frozenset())
-    choice = methods.around(_calibrated(rows, settings), curve[point - 1].ensemble, goal)
+    choice = methods.around(_calibrated(rows, settings), curve[point - 1], goal)
     note = (
         f"Point {point} of the curve was asked for. If its test figure was the reason, "
         "that figure flatters it a little."

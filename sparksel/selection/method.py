@@ -51,6 +51,8 @@ class Point:
     ensemble: Ensemble
     figure: float
     """The measure as the selection rows predict it. The test rows have no part in it."""
+    method: str
+    """The method that found it."""
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ _ARRAYS = ("weights", "thresholds", "label_thresholds")
 CURVE = pa.schema(
     {"point": _WHOLE, "selected": pa.bool_(), "members": _WHOLE, "models": _WHOLE, "cost": _REAL}
     | {"measure": pa.string(), "selection_value": _REAL, "test_value": _REAL}
-    | {"combine": pa.string(), "top_label": pa.bool_()}
+    | {"picked": pa.string(), "combine": pa.string(), "top_label": pa.bool_()}
     | dict.fromkeys(_LAYOUT, pa.list_(_WHOLE))
     | dict.fromkeys(_ARRAYS, pa.list_(_REAL))
 )
@@ -47,7 +47,7 @@ def read(tables: Tables, run_id: str, selected: Ensemble) -> tuple[Point, ...]:
         layout = replace(selected.layout, **models)  # type: ignore[arg-type]
         rule = (row.combine, label_thresholds, row.top_label)
         figure = np.nan if row.selection_value is None else row.selection_value
-        return Point(Ensemble(layout, weights, thresholds, *rule), figure)
+        return Point(Ensemble(layout, weights, thresholds, *rule), figure, row.picked)
 
     rows = tables.read("curve", run_id, from_arrow_schema(CURVE)).collect()
     return tuple(map(point, sorted(rows, key=lambda row: row.point)))

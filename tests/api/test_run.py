@@ -26,6 +26,16 @@ def test_each_point_of_the_curve_becomes_a_run_with_that_points_figures(run):
     assert run.at(len(curve)).at(1).selection == run.at(1).selection
 
 
+def test_a_point_is_credited_to_the_method_that_found_it():
+    run = pruned(method="auto", budget=None, seed=2)
+    points = {own["picked"]: own["point"] for own in run.summary["curve"]}
+    assert points.keys() == {"greedy", "hsm"}
+    for method, point in points.items():
+        assert f"The method auto picked {method}." in run.at(point).report()
+    [selected] = (own for own in run.summary["curve"] if own["selected"])
+    assert selected["picked"] == run.summary["picked"]
+
+
 @pytest.mark.parametrize("point", [0, -1, 99, 1.5, True, "1"])
 def test_a_point_that_is_not_on_the_curve_is_refused(run, point):
     with pytest.raises(InputError, match="the curve has points 1 to"):

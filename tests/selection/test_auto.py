@@ -105,7 +105,7 @@ def test_the_curve_rises_in_cost_and_any_point_stands_beside_its_own_baselines(p
     assert costs == sorted(set(costs))
     assert (costs[0], costs[-1]) == (5, 100)
     assert choice.ensembles["selected"] in [point.ensemble for point in choice.curve]
-    other = around(rows, choice.curve[1].ensemble, goal).ensembles
+    other = around(rows, choice.curve[1], goal).ensembles
     assert other["random"].models == other["selected"].models == costs[1]
     assert_array_equal(other["full"].label_thresholds, choice.ensembles["full"].label_thresholds)
 

@@ -18,7 +18,8 @@ def test_another_point_of_the_stored_curve_is_published_without_training(spark, 
         "--measure", "example_f1", "--report", tmp_path / "report.html",
     )  # fmt: skip
     stored = spark.read.parquet(str(store / "curve")).orderBy("point").collect()
-    assert [row.models for row in stored] == [point["models"] for point in first["curve"]]
+    told = [(point["models"], point["picked"]) for point in first["curve"]]
+    assert [(row.models, row.picked) for row in stored] == told
     assert [row.models for row in stored if row.selected] == [first["selected"]["models"]]
     assert (first["method"], first["full"]["members"]) == ("auto", 24)
     assert first["selected"]["test"]["micro_f1"] > 0.75
@@ -27,7 +28,7 @@ def test_another_point_of_the_stored_curve_is_published_without_training(spark, 
     point = [own for own in first["curve"] if not own["selected"]][1]
     second = command(capsys, "select", "--model", store, "--point", point["point"])
 
-    assert second["selected"]["models"] == point["models"]
+    assert (second["selected"]["models"], second["picked"]) == (point["models"], point["picked"])
     rows = sparksel.load(store).transform(data, where="late").collect()
     micro = figures_by_scikit_learn(rows, LABELS)["micro_f1"]
     assert (

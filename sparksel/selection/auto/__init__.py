@@ -61,18 +61,20 @@ def choose(blocks: Blocks, name: str, goal: Goal) -> Choice:
     ensembles = {role: ready[own] for role, own in {"selected": chosen.ensemble, **beside}.items()}
     # `as_loss` is its own inverse.
     figures = goal.measure.as_loss(np.array([own.estimate.loss for own in points])).tolist()
-    curve = tuple(Point(ready[own.ensemble], f) for own, f in zip(points, figures, strict=True))
-    method = "hsm" if chosen.entry.search == "hsm" else "greedy"
+    curve = tuple(
+        Point(ready[own.ensemble], figure, own.method)
+        for own, figure in zip(points, figures, strict=True)
+    )
     told = (*_describe(chosen, rule, contest), *notes)
-    return Choice(method, ensembles, contest.cuts, contest.evidence, curve=curve, notes=told)
+    return Choice(chosen.method, ensembles, contest.cuts, contest.evidence, curve=curve, notes=told)
 
 
-def around(blocks: Blocks, ensemble: Ensemble, goal: Goal) -> Choice:
+def around(blocks: Blocks, point: Point, goal: Goal) -> Choice:
     """A point of a curve as the selection, beside baselines under the rule that it follows.
 
     An ensemble keeps only its thresholds, so its rule is the one that tunes them again.
     """
-    contest = Contest(blocks, goal, auto=True)
+    contest, ensemble = Contest(blocks, goal, auto=True), point.ensemble
     offered = [rule for rule in rules.rules_for(goal) if rule.top_label == ensemble.top_label]
     offered = offered or [rules.Rule(top_label=True)]
     beside = contest.baselines(ensemble)
@@ -80,7 +82,7 @@ def around(blocks: Blocks, ensemble: Ensemble, goal: Goal) -> Choice:
     gaps = [np.abs(own.label_thresholds - ensemble.label_thresholds).sum() for [own] in tried]
     [tuned] = contest.tuned(list(beside.values()), [offered[int(np.argmin(gaps))]])
     ensembles = {"selected": ensemble, **dict(zip(beside, tuned, strict=True))}
-    return Choice("greedy", ensembles, contest.cuts, contest.evidence)
+    return Choice(point.method, ensembles, contest.cuts, contest.evidence)
 
 
 def _takes_part(candidate: Candidate, contest: Contest) -> bool:

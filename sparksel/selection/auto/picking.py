@@ -29,6 +29,10 @@ class Candidate:
     """How many of its members are not being served already."""
 
     @property
+    def method(self) -> str:
+        return "hsm" if self.entry.search == "hsm" else "greedy"
+
+    @property
     def price(self) -> tuple[float, int, int, int]:
         own = self.ensemble
         return round(own.cost, 9), own.models, self.newcomers, len(own.members)
