@@ -9,7 +9,7 @@ import numpy as np
 
 from reproduction import hsm
 from reproduction.runs import Trial
-from reproduction.tables import short, table
+from reproduction.tables import short, spread, table
 
 SPLITS = {"scene": 30, "emotions": 30, "cal500": 30, "corel5k": 10}
 MEASURES = ("hamming_loss", "precision_at_k", "example_f1", "coverage", "ranking_loss")
@@ -41,7 +41,8 @@ def study(names: Sequence[str]) -> Iterator[str]:
     yield "### At most 5 members, and in brackets the best of the MUSE paper's six methods"
     yield table([["Data", *MEASURES, "Members"], *map(_against_muse, among(SPLITS))])
     yield "### At most 3 members for each label, and in brackets the best of the HSM paper"
-    yield table([["Data", *hsm.MEASURES], *map(_against_hsm, among(hsm.PAPER))])
+    head = ["Data", *hsm.MEASURES, *(f"SVMs' {measure}" for measure in hsm.MEASURES)]
+    yield table([head, *map(_against_hsm, among(hsm.PAPER))])
     yield "### Against linear SVMs, and with a tenth of the models"
     head = ["Data", "Measure", "Default", "Its models", "SVMs", "LibMultiLabel", "Full pool"]
     lines = [_against_svms(name, own) for name in among(PUBLISHED_SPLITS) for own in hsm.MEASURES]
@@ -64,9 +65,9 @@ def _against_hsm(name: str) -> list[str]:
     for at, measure in enumerate(hsm.MEASURES):
         figures = np.array([_figure(own.summary(measure=measure, budget=3)) for own in trials])
         best, mean = max(row[at][at] for row in hsm.PAPER[name].values()), figures.mean()
-        spread = short(figures.std(ddof=1))
-        cells.append(f"{short(mean)} ± {spread} ({short(best)}){MISSED * bool(mean <= best)}")
-    return [name, *cells]
+        cells.append(f"{spread(figures)} ({short(best)}){MISSED * bool(mean <= best)}")
+    svms = ([_svms(name, seed, own) for seed in range(hsm.RUNS)] for own in hsm.MEASURES)
+    return [name, *cells, *(spread(np.array(own)) for own in svms)]
 
 
 def _against_svms(name: str, measure: str) -> list[str]:
@@ -74,7 +75,7 @@ def _against_svms(name: str, measure: str) -> list[str]:
     default = trial.summary(measure=measure)
     models = default["full"]["models"]
     gap = trial.summary(measure=measure, max_models=models // 10)["intervals"]["full"]
-    svms = _figure(Trial(name, None, 0, settings=SVMS).summary(measure=measure, method="hsm"))
+    svms = _svms(name, 0, measure)
     quoted = LIBMULTILABEL.get(name, (0, 0))[hsm.MEASURES.index(measure)]
     near = gap["difference"] >= -NEAR or gap["high"] >= 0
     return [
@@ -87,6 +88,10 @@ def _against_svms(name: str, measure: str) -> list[str]:
         short(_figure(default, "full")),
         "{difference:+.3f} ({low:+.3f} to {high:+.3f})".format(**gap) + MISSED * (not near),
     ]
+
+
+def _svms(name: str, seed: int, measure: str) -> float:
+    return _figure(Trial(name, None, seed, settings=SVMS).summary(measure=measure, method="hsm"))
 
 
 def _figure(summary: dict[str, Any], ensemble: str = "selected") -> float:
