@@ -11,6 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import sparksel
 from tests import samples
+from tests.conftest import KIND
 from tests.samples import LABELS, MEMBERS, command, figures_by_scikit_learn, frame
 
 pytestmark = pytest.mark.anywhere
@@ -110,6 +111,15 @@ def test_vectors_train_alike_and_every_input_column_comes_back(spark, tmp_path):
     assert [row[:-2] for row in served.orderBy("id").collect()] == [
         row[:] for row in rows.orderBy("id").collect()
     ]
+
+
+@pytest.mark.skipif(KIND != "connect", reason="only that session forbids caching")
+def test_a_session_that_cannot_cache_warns_and_selects_the_same(spark):
+    with pytest.warns(UserWarning, match="This session cannot cache"):
+        pool = sparksel.train(frame(spark, samples.examples(120)), members=3)
+
+    plain = sparksel.run(samples.arrays(120), label_names=LABELS, members=3)
+    assert samples.same_result(sparksel.select(pool), plain)
 
 
 @pytest.mark.slow
